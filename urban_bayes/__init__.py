@@ -1,0 +1,55 @@
+"""Neighbourhood conditions and under-reporting, from sparse inspections and biased 311 reports.
+
+Names are imported on first use, so that `urban-bayes --help` is quick and the model runs without geopandas.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from urban_bayes.data.areas import read_areas as read_areas
+    from urban_bayes.data.build import build_city as build_city
+    from urban_bayes.data.city import City as City
+    from urban_bayes.data.loading import load_city as load_city
+    from urban_bayes.data.readers import read_inspections as read_inspections
+    from urban_bayes.data.readers import read_reports as read_reports
+    from urban_bayes.errors import ConvergenceWarning as ConvergenceWarning
+    from urban_bayes.errors import DataWarning as DataWarning
+    from urban_bayes.errors import InputError as InputError
+    from urban_bayes.fitting import run_nuts as run_nuts
+    from urban_bayes.fitting import run_svi as run_svi
+    from urban_bayes.model.settings import Priors as Priors
+    from urban_bayes.results.fit import Fit as Fit
+    from urban_bayes.results.storage import load_fit as load_fit
+    from urban_bayes.simulate.city import simulate_city as simulate_city
+
+_HOMES = {
+    "City": "data.city",
+    "ConvergenceWarning": "errors",
+    "DataWarning": "errors",
+    "Fit": "results.fit",
+    "InputError": "errors",
+    "Priors": "model.settings",
+    "build_city": "data.build",
+    "load_city": "data.loading",
+    "load_fit": "results.storage",
+    "read_areas": "data.areas",
+    "read_inspections": "data.readers",
+    "read_reports": "data.readers",
+    "run_nuts": "fitting",
+    "run_svi": "fitting",
+    "simulate_city": "simulate.city",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("urban-bayes")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'urban_bayes' has no attribute {name!r}")
+    return getattr(import_module(f"urban_bayes.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

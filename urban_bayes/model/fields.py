@@ -1,0 +1,57 @@
+"""Fields over the areas that are smooth on the graph."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from urban_bayes.model.inputs import Vectors
+
+
+def spectrum(roughness: Array, reach: Array, areas: int) -> Array:
+    """Return the SD of each eigenvector's weight in a smooth field of unit variance.
+
+    White noise propagated by (I - rho A)^-1 is scaled by 1 / (1 - rho eigenvalue) along each eigenvector
+    of A. With rho = reach^2 / (1 + reach^2), neighbours stay alike for about `reach` steps.
+
+    Shapes: roughness (weight,), reach (field,) -> (field, weight).
+    """
+    gain = 1 / (1 + reach[:, None] ** 2 * roughness)
+    return gain * jnp.sqrt(areas / jnp.sum(gain**2, axis=-1, keepdims=True))
+
+
+@jax.custom_vjp
+def product(small: Array, wide: Array) -> Array:
+    """Return small @ wide, with a gradient that never transposes anything as large as the result."""
+    return small @ wide
+
+
+product.defvjp(
+    lambda small, wide: (small @ wide, (small, wide)),
+    lambda saved, change: (change @ saved[1].T, saved[0].T @ change),
+)
+
+
+def _by_district(values: Array, matrices: tuple[Array, ...]) -> Array:
+    parts = jnp.split(values, len(matrices), axis=1)
+    return jnp.concatenate([part @ matrix for part, matrix in zip(parts, matrices, strict=True)], axis=1)
+
+
+@jax.custom_vjp
+def to_areas(vectors: Vectors, weights: Array) -> Array:
+    """Turn weights (field, weight) into fields (field, area)."""
+    return _by_district(weights, vectors.rows)
+
+
+@jax.custom_vjp
+def to_weights(vectors: Vectors, fields: Array) -> Array:
+    """Project fields (field, area) on the eigenvectors, giving (field, weight)."""
+    return _by_district(fields, vectors.columns)
+
+
+# Each is the other's transpose, and the eigenvectors are data.
+to_areas.defvjp(
+    lambda vectors, x: (to_areas(vectors, x), vectors), lambda vectors, x: (None, to_weights(vectors, x))
+)
+to_weights.defvjp(
+    lambda vectors, x: (to_weights(vectors, x), vectors), lambda vectors, x: (None, to_areas(vectors, x))
+)

@@ -1,0 +1,73 @@
+"""Ratings of types that nobody inspects, from their reports and the rated types' coefficients."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from urban_bayes.model import derived
+from urban_bayes.model.fields import to_areas, to_weights
+from urban_bayes.model.inputs import Inputs
+from urban_bayes.model.likelihoods import concentrations
+from urban_bayes.model.settings import ModelSettings
+from urban_bayes.model.terms import effect_spread, rated_terms, sizes_of
+from urban_bayes.model.urban import State
+
+
+def report_logit(state: State, data: Inputs) -> tuple[Array, Array]:
+    """Return the mean and variance of each cell's logit, rough habit included, given one draw."""
+    yes, no = concentrations(state.logit, state.field.rough)
+    yes, no = yes + data.hits, no + data.trials - data.hits
+    return _digamma(yes) - _digamma(no), _trigamma(yes) + _trigamma(no)
+
+
+def unrated_ratings(key: Array, state: State, data: Inputs, settings: ModelSettings) -> tuple[Array, Array]:
+    """Draw the unrated types' ratings given one draw of the rest, as a mean and a rough variance.
+
+    Each part of such a type's logit (a feature's effect, a smooth weight, a rough term) is slope x rating +
+    habit. The slope and both priors are those of a new type from the rated types' population, so the
+    rating's part has a Gaussian conditional.
+    """
+    sizes = sizes_of(data, settings)
+    rest, count = slice(sizes.rated, None), sizes.types - sizes.rated
+    prior = rated_terms(state.scales, sizes, settings.priors)
+    joined, layout = derived.packed(prior)
+    features = len(state.features)
+    lengths = {"terms": joined.mean, "effects": jnp.zeros(features), "weights": data.roughness}
+    noise = derived.unpack(jax.random.normal(key, (count, sum(map(len, lengths.values())))), lengths)
+    centre = jnp.concatenate([state.pooled[name] for name in layout])
+    new = derived.unpack(centre + joined.spread * noise["terms"], layout)
+
+    sited = jnp.max(data.sited)
+    slope = new["alpha"] + sited * new["slope_gap"]
+    own, habit = derived.field(new["own_field"], data), derived.field(new["w_field"], data)
+    # Where no type has sites, theta is itself the covariates' effect on an area's reports.
+    by_theta = (jnp.arange(features) < sizes.covariates) & (sited == 0)
+    spare = (0, sizes.dimensions)
+    habit_mean = jnp.where(by_theta, jnp.pad(state.pooled["theta"], spare), state.pooled["effect"])
+    habit_sd = jnp.where(by_theta, state.scales["theta_spread"], effect_spread(state.scales, "rated", sizes))
+    reported = (data.trials[rest].sum(axis=1, keepdims=True) > 0).astype(float)
+
+    def part(total: Array, rating_sd: Array, other_sd: Array) -> tuple[Array, Array, Array]:
+        gain = reported * slope * rating_sd**2 / (slope**2 * rating_sd**2 + other_sd**2)
+        return gain * total, rating_sd**2 * jnp.maximum(1 - gain * slope, 0), gain
+
+    expected = derived.rating_effects(state.pooled)
+    spread = jnp.concatenate([prior["beta"].spread, prior["type_embedding"].spread])
+    mean, variance, _ = part(state.effects[rest] - habit_mean - slope * expected, spread, habit_sd)
+    effects = expected + mean + jnp.sqrt(variance) * noise["effects"]
+    mean, variance, _ = part(to_weights(data.vectors, state.w_smooth[rest]), own.smooth, habit.smooth)
+    smooth = effects @ state.features + to_areas(data.vectors, mean + jnp.sqrt(variance) * noise["weights"])
+
+    logit, logit_variance = report_logit(state, data)
+    yes, no = concentrations(state.logit, state.field.rough)
+    mean, variance, gain = part((logit - _digamma(yes) + _digamma(no))[rest], own.rough, habit.rough)
+    return smooth + mean, variance + gain**2 * logit_variance[rest]
+
+
+def _digamma(value: Array) -> Array:
+    """Within 0.002 everywhere, and far cheaper than the exact function."""
+    return jnp.log(value + 1.5) + 1 / (24 * (value + 1.5) ** 2) - 1 / value - 1 / (value + 1)
+
+
+def _trigamma(value: Array) -> Array:
+    return 1 / (value + 1.5) + 1 / value**2 + 1 / (value + 1) ** 2

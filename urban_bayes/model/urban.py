@@ -1,0 +1,149 @@
+"""The generative model. ``docs/model.md`` gives its equations."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpyro
+from jax import Array
+from numpyro.distributions import Normal
+
+from urban_bayes.model import derived
+from urban_bayes.model.fields import product, to_areas
+from urban_bayes.model.inputs import Inputs
+from urban_bayes.model.likelihoods import CellScores, ReportPeriods, SitePeriods, cell_scores, site_logits
+from urban_bayes.model.settings import ModelSettings, Priors
+from urban_bayes.model.terms import (
+    Sizes,
+    effect_spread,
+    pooled_effect_sd,
+    rated_terms,
+    scale_medians,
+    sizes_of,
+)
+
+Values = dict[str, Array]
+INTERCEPT_PRIOR = (-3.0, 3.0)
+
+
+class AreaTerms(NamedTuple):
+    """A group of types' terms in the logit of an area's reports."""
+
+    effects: Array  # (type, feature)
+    field: Array  # (type, 3)
+    own: Array  # (type, area)
+
+
+class State(NamedTuple):
+    """One draw's values, for the tables and the checks."""
+
+    scales: Values
+    pooled: Values
+    terms: Values
+    features: Array  # (feature, area): the covariates, then the embeddings
+    rating: Array  # (rated type, area)
+    smooth_rating: Array  # the same without its rough part
+    effects: Array  # (type, feature)
+    field: derived.Field  # of the area logits
+    w_smooth: Array  # (type, area)
+    logit: Array  # (type, area)
+
+
+def urban(data: Inputs, settings: ModelSettings) -> State:
+    """Ratings, inspections, and reports at sites and in areas."""
+    sizes, priors = sizes_of(data, settings), settings.priors
+    scales = _scales(sizes, priors)
+    embedding = sum(_field("embedding", "dimension", derived.embedding_field(scales, data), data))
+    features = jnp.concatenate([data.covariates, embedding])
+    groups, pooled, terms = [], {}, {}
+    rating = smooth_rating = jnp.zeros((0, sizes.areas))
+
+    if sizes.rated:
+        pooled, terms = _rated_terms(scales, sizes, priors)
+        own_smooth, own_rough = _field("own", "rated_type", derived.field(terms["own_field"], data), data)
+        smooth_rating = terms["mu"] + derived.rating_effects(terms) @ features + own_smooth
+        rating = smooth_rating + own_rough
+        scores = _inspections(rating, terms, data)
+        _site_reports(scores, terms, data)
+        effects, pooled["effect"] = _effects(
+            "rated", derived.through_rating(terms, data), scales, sizes, priors
+        )
+        own = derived.area_slope(terms, data) * (own_smooth + own_rough)
+        groups.append(AreaTerms(derived.rated_effects(effects, terms, data), terms["w_field"], own))
+
+    if unrated := sizes.types - sizes.rated:
+        # The data fix only the sum of a rating and a habit here, so the sum is what is sampled.
+        effects, _ = _effects("unrated", jnp.zeros((unrated, len(features))), scales, sizes, priors)
+        with numpyro.plate("unrated_type", unrated):
+            prior = Normal(jnp.log(scales["unrated_field"]), scales["unrated_log_scale_spread"])
+            log_field = numpyro.sample("sum_field", prior.to_event(1))
+        groups.append(AreaTerms(effects, log_field, jnp.zeros((unrated, sizes.areas))))
+
+    effects, log_field, own = (jnp.concatenate(parts) for parts in zip(*groups, strict=True))
+    field = derived.field(log_field, data)
+    with numpyro.plate("type", sizes.types, dim=-2):
+        b = numpyro.sample("b", Normal(*INTERCEPT_PRIOR))
+        with numpyro.plate("weight", sizes.weights):
+            w_smooth = to_areas(data.vectors, field.smooth * numpyro.sample("w_smooth", Normal()))
+        logit = b + product(effects, features) + own + w_smooth
+        with numpyro.plate("area", sizes.areas):
+            periods = ReportPeriods(logit, field.rough, data.trials, data.log_ways)
+            numpyro.sample("area_reports", periods, obs=data.hits)
+    return State(scales, pooled, terms, features, rating, smooth_rating, effects, field, w_smooth, logit)
+
+
+def _scales(sizes: Sizes, priors: Priors) -> Values:
+    medians = scale_medians(sizes, priors)
+    logs = jnp.log(jnp.concatenate(list(medians.values())))
+    return derived.unpack(
+        jnp.exp(numpyro.sample("log_scales", Normal(logs, priors.scale_sd).to_event(1))), medians
+    )
+
+
+def _field(name: str, plate: str, field: derived.Field, data: Inputs) -> tuple[Array, Array]:
+    """Noise propagated over the graph, and a rough part."""
+    with numpyro.plate(plate, len(field.rough), dim=-2):
+        with numpyro.plate("weight", len(data.roughness)):
+            weights = numpyro.sample(f"{name}_smooth", Normal())
+        with numpyro.plate("area", data.hits.shape[1]):
+            rough = numpyro.sample(f"{name}_rough", Normal())
+    return to_areas(data.vectors, field.smooth * weights), field.rough * rough
+
+
+def _rated_terms(scales: Values, sizes: Sizes, priors: Priors) -> tuple[Values, Values]:
+    named = rated_terms(scales, sizes, priors)
+    prior, layout = derived.packed(named)
+    pooled = numpyro.sample("pooled", Normal(prior.mean, prior.sd).to_event(1))
+    with numpyro.plate("rated_type", sizes.rated):
+        terms = numpyro.sample("terms", Normal(pooled, prior.spread).to_event(1))
+    return derived.unpack(pooled, layout), derived.unpack(terms, layout)
+
+
+def _inspections(rating: Array, terms: Values, data: Inputs) -> CellScores:
+    scores = cell_scores(data.inspections, *derived.noise_sds(terms))
+    numpyro.factor("score_spread", scores.log_rest)
+    inspected = scores.precision > 0
+    with numpyro.plate("rated_type", len(rating), dim=-2), numpyro.plate("area", rating.shape[1]):
+        mean_score = Normal(rating, jnp.where(inspected, scores.precision, 1.0) ** -0.5)
+        numpyro.sample("mean_score", mean_score.mask(inspected), obs=scores.mean)
+    return scores
+
+
+def _site_reports(scores: CellScores, terms: Values, data: Inputs) -> None:
+    u = sum(_field("u", "rated_type", derived.field(terms["u_field"], data), data))
+    centre, ratio = derived.site_levels(scores, terms, data)
+    base = terms["c"] + terms["theta"] @ data.covariates + u
+    groups = data.site_reports
+    with numpyro.plate("site_group", len(groups.hits), dim=-2), numpyro.plate("block", len(groups.cell)):
+        logit = site_logits(groups, base, terms["alpha"], centre, ratio)
+        numpyro.sample("site_reports", SitePeriods(logit, groups.trials), obs=groups.hits)
+
+
+def _effects(
+    group: str, expected: Array, scales: Values, sizes: Sizes, priors: Priors
+) -> tuple[Array, Array]:
+    """Each feature's whole effect on an area's reports: what the rating explains, and a free remainder."""
+    pooled_prior = Normal(0.0, pooled_effect_sd(scales, sizes, priors))
+    pooled = numpyro.sample(f"{group}_pooled_effect", pooled_prior.to_event(1))
+    with numpyro.plate(f"{group}_type", len(expected)):
+        prior = Normal(expected + pooled, effect_spread(scales, group, sizes))
+        return numpyro.sample(f"{group}_effects", prior.to_event(1)), pooled
