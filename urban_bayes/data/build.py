@@ -1,0 +1,348 @@
+"""From tables to a `City`."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyproj
+import shapely
+
+from urban_bayes.data import graph, placing, sites
+from urban_bayes.data.areas import Shapes, read_areas
+from urban_bayes.data.audit import READ, Audit, Tally
+from urban_bayes.data.calendar import Calendar, Period, iso, main_span, to_day, to_days
+from urban_bayes.data.city import City
+from urban_bayes.data.collapse import distinct
+from urban_bayes.data.columns import InspectionColumns, ReportColumns, as_list
+from urban_bayes.data.covariates import fill_covariates, measured
+from urban_bayes.data.limits import check_size
+from urban_bayes.data.proactive import in_sweeps, validation
+from urban_bayes.data.readers import TALLY, read_events
+from urban_bayes.data.tables import Source
+from urban_bayes.data.values import fold, relabel
+from urban_bayes.errors import DataWarning, listing, require, unknown
+
+MATCH_DISTANCE = 30.0
+Tables = dict[str, pd.DataFrame]
+
+
+def build_city(
+    areas: Shapes,
+    reports: Source | None = None,
+    inspections: Source | None = None,
+    covariates: Sequence[str] = (),
+    start: Any = None,
+    end: Any = None,
+    **options: Any,
+) -> City:
+    """Build a city from frames or files.
+
+    Parameters
+    ----------
+    areas
+        Polygons with an `area_id` and the covariates, and perhaps a `name` and a `population`.
+    reports
+        Rows with `date`, `type`, and `lon` and `lat` or an `area_id`, which wins where both are given. They
+        may have a `site_id` and an `id`. For other column names, see `read_reports`.
+    inspections
+        The same, with a `rating` where higher is better. A `geometry` column makes sites lines or polygons.
+    covariates
+        Columns of `areas`. A missing value is filled with the mean of the neighbours, with a warning.
+    start, end
+        The window, which includes `start` and not `end`. By default it is the span of the data.
+    **options
+        period : "day", "week" (the default) or "month".
+        log : the covariates that enter as logs.
+        lower_is_better : the types whose ratings are worse when higher.
+        match_distance : metres from a report to its site, 30 by default, or a mapping from type to metres.
+        min_frequency : leave out unrated types with a report in no more than this share of area-periods.
+        proactive : the types whose inspections count only if they were part of a sweep.
+        default_points : whether to leave out rows at a geocoder's default point. True by default.
+        name : the city's name.
+
+    Returns
+    -------
+    City
+        Its `audit` counts every row that was left out, with the reason.
+    """
+    tables = {}
+    if reports is not None:
+        tables["reports"] = read_events(reports, ReportColumns())
+    if inspections is not None:
+        tables["inspections"] = read_events(inspections, InspectionColumns())
+    return assemble(read_areas(areas), tables, as_list(covariates), start, end, **options)
+
+
+def assemble(
+    areas: gpd.GeoDataFrame,
+    tables: Tables,
+    covariates: Sequence[str],
+    start: Any,
+    end: Any,
+    *,
+    period: Period = "week",
+    log: Sequence[str] = (),
+    lower_is_better: Sequence[str] = (),
+    match_distance: float | Mapping[str, float] = MATCH_DISTANCE,
+    min_frequency: float = 0.0,
+    proactive: Sequence[str] = (),
+    default_points: bool = True,
+    name: str = "city",
+    notes: Sequence[str] = (),
+) -> City:
+    """Build a city from tables that the readers have already tidied."""
+    tallies = {what: Tally(rows.attrs[TALLY]) for what, rows in tables.items()}
+    _require_rows(tables, tallies, "can be read")
+    tables = {what: tables.get(what, _no_rows(what)) for what in ("reports", "inspections")}
+    tallies = {what: tallies.get(what, Tally({READ: 0})) for what in tables}
+    notes = [*notes, *_one_spelling(tables)]
+    calendar, feed = _window(tables, tallies, start, end, period)
+
+    polygons = graph.in_metres(areas)
+    centres, edges = shapely.get_coordinates(shapely.centroid(polygons)), graph.shared_borders(polygons)
+    bridges = graph.bridges(edges, centres)
+    filled, fill_notes = fill_covariates(areas, covariates, as_list(log), np.vstack([edges, bridges]))
+
+    for what in tables:
+        tables[what], unmatched = placing.place(tables[what], areas, what, default_points)
+        notes += unmatched
+    located = tables["inspections"]
+    for what in tables:
+        tables[what] = placing.without_unplaced(sites.borrow_areas(tables[what], located), tallies[what])
+    _require_rows(tables, tallies, "lies in an area", " ".join(notes))
+    types = _number_types(tables, tallies, min_frequency, calendar, feed, len(areas))
+
+    def positions(names: Sequence[str] | Mapping[str, float]) -> list[int]:
+        folded = [fold(each) for each in types]
+        for each in as_list(names):
+            if fold(each) not in folded:
+                raise unknown("type", each, types)
+        return [folded.index(fold(each)) for each in as_list(names)]
+
+    for kind in positions(proactive):
+        notes.append(_keep_sweeps(tables, tallies["inspections"], kind, types[kind]))
+    distances = np.full(
+        len(types), MATCH_DISTANCE if isinstance(match_distance, Mapping) else float(match_distance)
+    )
+    if isinstance(match_distance, Mapping):
+        distances[positions(match_distance)] = list(match_distance.values())
+    require(((distances >= 0) & (distances <= 5000)).all(), "match_distance must be from 0 to 5,000 metres.")
+    flipped = sorted(set(positions(lower_is_better)))
+    reports, inspections, shapes = _events(tables, flipped, graph.local_crs(areas))
+
+    if len(bridges):
+        notes.append(
+            f"The areas fall into {len(bridges) + 1:,} groups that share no border, "
+            f"{len(areas) - len(np.unique(edges)):,} of them single islands. Each is linked to its nearest neighbour."
+        )
+    for note in fill_notes + [_loss(what, tally) for what, tally in tallies.items() if _loss(what, tally)]:
+        warnings.warn(note, DataWarning, stacklevel=3)
+    observed = np.ones((len(types), len(areas)), bool)
+    city = City(
+        name=name,
+        areas=_area_table(areas, filled),
+        covariates=tuple(covariates),
+        logged=tuple(as_list(log)),
+        types=types,
+        lower_is_better=tuple(types[kind] for kind in flipped),
+        centres=centres,
+        edges=edges,
+        bridges=bridges,
+        calendar=calendar,
+        reports=reports,
+        inspections=inspections,
+        site_shapes=shapes,
+        match_distances=distances,
+        feed=feed,
+        reports_observed=observed,
+        inspections_observed=observed,
+        audit=Audit({what: dict(tally) for what, tally in tallies.items()}, tuple(notes + fill_notes)),
+    )
+    city.check_ratings_vary()
+    return city
+
+
+def _no_rows(what: str) -> pd.DataFrame:
+    rows = pd.DataFrame(
+        {"date": pd.Series(dtype="datetime64[s]"), "type": pd.Categorical([], pd.Index([], dtype="str"))}
+    )
+    return rows.assign(rating=0.0) if what == "inspections" else rows
+
+
+def _require_rows(tables: Tables, tallies: dict[str, Tally], stage: str, advice: str = "") -> None:
+    require(
+        any(tally[READ] for tally in tallies.values()),
+        "A city needs reports or inspections, and there are none.",
+    )
+    for what, rows in tables.items():
+        tally = tallies[what]
+        require(
+            len(rows) or not tally[READ],
+            f"None of the {tally[READ]:,} {what} {stage}: {tally.reasons()}. {advice}".strip(),
+        )
+
+
+def _loss(what: str, tally: Tally) -> str:
+    """Describe a table's losses, if so many of its rows were unusable that the user should look."""
+    lost = sum(
+        count for reason, count in tally.items() if reason.startswith(("with", "at ", "outside every"))
+    )
+    return (
+        f"{lost:,} of {tally[READ]:,} {what} were unusable. Left out: {tally.reasons()}."
+        if lost > tally[READ] / 4
+        else ""
+    )
+
+
+def _one_spelling(tables: Tables) -> list[str]:
+    """Give types that differ only in letter case their commonest spelling."""
+    counts: Counter[str] = Counter()
+    for rows in tables.values():
+        counts.update(rows["type"].value_counts().loc[lambda count: count > 0].to_dict())
+    spelling = {fold(name): name for name in sorted(sorted(counts, reverse=True), key=counts.__getitem__)}
+    check_size(1, len(spelling))
+    for what, rows in tables.items():
+        tables[what] = rows.assign(type=relabel(rows["type"], lambda name: spelling.get(fold(name))))
+    merged = sorted(set(counts) - set(spelling.values()))
+    return (
+        [f"These types were merged with another spelling of the same name: {listing(merged)}."]
+        if merged
+        else []
+    )
+
+
+def _window(
+    tables: Tables, tallies: dict[str, Tally], start: Any, end: Any, period: Period
+) -> tuple[Calendar, tuple[int, int]]:
+    """Settle the window and the span of the reports' feed, and leave out the rows beyond them."""
+    spans = {}
+    for what, rows in tables.items():
+        tables[what] = rows.drop(columns="date").assign(day=to_days(rows["date"]))
+        if len(rows):
+            spans[what] = main_span(tables[what]["day"].to_numpy())
+    low, high = min(span[0] for span in spans.values()), max(span[1] for span in spans.values())
+    first, last = low if start is None else to_day(start), high if end is None else to_day(end)
+    extent = f"The data run from {iso(low)} to {iso(high - 1)}."
+    require(first < last, f"The window {iso(first)} to {iso(last)} is empty. {extent}")
+    calendar = Calendar(first, last, period)
+    for what, rows in tables.items():
+        rows = tallies[what].without(rows, ~rows["day"].between(first, last - 1), "outside the window")
+        tables[what] = rows
+    require(any(len(rows) for rows in tables.values()), f"The window {calendar} is empty. {extent}")
+    _require_rows(tables, tallies, f"falls in the window {calendar}", extent)
+    reports = tables["reports"]
+    if reports.empty:
+        return calendar, (first, last)
+    # A feed covers the window, unless it starts or stops so far inside it that chance cannot explain the silence.
+    opened, closed = main_span(reports["day"].to_numpy())
+    tables["reports"] = tallies["reports"].without(
+        reports, ~reports["day"].between(opened, closed - 1), "dated far from the rest"
+    )
+    patience = max(7, 10 * (closed - opened) / len(distinct(reports["day"].to_numpy() - first)))
+    return calendar, (
+        opened if opened - first > patience else first,
+        closed if last - closed > patience else last,
+    )
+
+
+def _number_types(
+    tables: Tables,
+    tallies: dict[str, Tally],
+    min_frequency: float,
+    calendar: Calendar,
+    feed: tuple[int, int],
+    areas: int,
+) -> tuple[str, ...]:
+    """Leave out rare types, and replace the names of the rest by their positions."""
+    require(0 <= min_frequency < 1, f"min_frequency is a share from 0 to 1, not {min_frequency}.")
+    reports, rated = tables["reports"], set(tables["inspections"]["type"].unique())
+    if min_frequency:
+        codes, names, each = (
+            reports["type"].cat.codes.to_numpy(np.int64),
+            reports["type"].cat.categories,
+            areas * len(calendar),
+        )
+        keys = distinct(
+            codes * each
+            + reports["area"].to_numpy(np.int64) * len(calendar)
+            + calendar.index(reports["day"].to_numpy())
+        )
+        frequency = np.bincount(keys // each, minlength=len(names)) / (
+            areas * np.count_nonzero(calendar.shares(*feed))
+        )
+        rare = (frequency <= min_frequency) & ~names.isin(rated)
+        tables["reports"] = tallies["reports"].without(
+            reports, rare[codes], "of a type rarer than min_frequency"
+        )
+        _require_rows(tables, tallies, "is of a frequent enough type")
+    types = tuple(sorted(rated | set(tables["reports"]["type"].unique()), key=fold))
+    check_size(areas, len(types))
+    require(
+        "pooled" not in types,
+        "A type cannot be called 'pooled', which names the pooled coefficients. Rename it.",
+    )
+    for what, rows in tables.items():
+        tables[what] = rows.assign(type=rows["type"].cat.set_categories(types).cat.codes.astype(np.int16))
+    return types
+
+
+def _keep_sweeps(tables: Tables, tally: Tally, kind: int, name: str) -> str:
+    inspections, reports = tables["inspections"], tables["reports"]
+    visits = inspections[inspections["type"] == kind]
+    require(len(visits), f"The proactive filter needs inspections, and {name!r} has none.")
+    kept = in_sweeps(visits)
+    tables["inspections"] = tally.without(
+        inspections, inspections.index.isin(kept.index[~kept]), "not part of a sweep"
+    )
+    figures = validation(visits, kept, reports[reports["type"] == kind])
+    compared = "; ".join(
+        f"{figure} {row.left_out:.2f} against {row.kept:.2f}" for figure, row in figures.dropna().iterrows()
+    )
+    return f"The proactive filter kept {kept.sum():,} of {len(kept):,} {name} inspections. Left out against kept: {compared or 'nothing to compare'}."
+
+
+def _events(
+    tables: Tables, flipped: list[int], crs: pyproj.CRS
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
+    """Return the reports and inspections with their sites, in an order of their own, and the sites' shapes."""
+    project = pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform
+    rated = tables["inspections"]["type"].unique()
+
+    def with_metres(rows: pd.DataFrame) -> pd.DataFrame:
+        metres = np.full((2, len(rows)), np.nan, np.float32)
+        if "lon" in rows:  # only a rated type's coordinates are ever needed again
+            at = np.flatnonzero(
+                rows["type"].isin(rated) & rows["lon"].abs().le(180) & rows["lat"].abs().le(90)
+            )
+            metres[:, at] = project(rows["lon"].to_numpy()[at], rows["lat"].to_numpy()[at])
+            metres[:, at[~np.isfinite(metres[:, at]).all(axis=0)]] = np.nan
+        return rows.assign(x=metres[0], y=metres[1]).reset_index(drop=True)
+
+    reports, inspections = with_metres(tables.pop("reports")), with_metres(tables.pop("inspections"))
+    inspections["site"] = sites.number_sites(inspections)
+    inspections["rating"] *= np.where(inspections["type"].isin(flipped), -1, 1)
+    reports["site"] = sites.sites_by_id(reports, inspections)
+    columns = ["day", "type", "area", "site", "x", "y"]
+    inspections = inspections.sort_values(["site", "day", "rating", "x", "y"], ignore_index=True)
+    shapes = pd.Series(dtype=object)
+    if "geometry" in inspections:
+        shaped = inspections.dropna(subset="geometry").drop_duplicates("site")
+        shapes = pd.Series(
+            shapely.transform(shaped["geometry"].to_numpy(), project, interleaved=False),
+            shaped["site"].to_numpy(),
+        )
+    return reports[columns], inspections[[*columns, "rating"]], shapes
+
+
+def _area_table(areas: gpd.GeoDataFrame, covariates: pd.DataFrame) -> gpd.GeoDataFrame:
+    ids = areas["area_id"]
+    table = {
+        "area_id": ids,
+        "name": areas["name"].astype("str").fillna(ids) if "name" in areas else ids,
+        "population": measured(areas["population"], "the population") if "population" in areas else np.nan,
+    }
+    return gpd.GeoDataFrame(table | dict(covariates.items()), geometry=areas.geometry, crs=areas.crs)

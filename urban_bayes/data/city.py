@@ -1,0 +1,259 @@
+"""A city: its areas and their graph, and its reports and inspections over a window."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from urban_bayes.data.audit import Audit
+from urban_bayes.data.calendar import Calendar, iso, to_day
+from urban_bayes.data.collapse import collapse
+from urban_bayes.errors import listing, require, unknown
+from urban_bayes.model.counts import Counts
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class City:
+    """Everything that a fit needs. Make one with `build_city`, `load_city` or `simulate_city`.
+
+    Attributes
+    ----------
+    areas
+        `area_id`, `name`, `population`, the covariates in their own units, and polygons, sorted by id.
+    covariates, logged
+        The covariates' names, and those that enter the model as logs.
+    types, lower_is_better
+        The types' names, and those whose scores were negated so that higher is better.
+    edges, bridges
+        Pairs of areas that share a border, and the links that join islands to the rest.
+    reports, inspections
+        One row for each: `day`, the positions of its `type`, `area` and `site`, and `x` and `y` in metres
+        where a site may be matched by them. Inspections have a `rating`.
+    feed
+        The first day of the reports and the day after their last.
+    reports_observed, inspections_observed
+        For each (type, area), whether its rows are here. A split by area or type clears some.
+    audit
+        What was read, left out and filled in.
+    """
+
+    name: str
+    areas: gpd.GeoDataFrame
+    covariates: tuple[str, ...]
+    logged: tuple[str, ...]
+    types: tuple[str, ...]
+    lower_is_better: tuple[str, ...]
+    centres: np.ndarray
+    edges: np.ndarray
+    bridges: np.ndarray
+    calendar: Calendar
+    reports: pd.DataFrame
+    inspections: pd.DataFrame
+    site_shapes: pd.Series
+    match_distances: np.ndarray
+    feed: tuple[int, int]
+    reports_observed: np.ndarray
+    inspections_observed: np.ndarray
+    audit: Audit
+    simulated: bool = False
+
+    @property
+    def start(self) -> pd.Timestamp:
+        """The window's first day."""
+        return pd.Timestamp(iso(self.calendar.start))
+
+    @property
+    def end(self) -> pd.Timestamp:
+        """The day after the window's last."""
+        return pd.Timestamp(iso(self.calendar.end))
+
+    @property
+    def rated_types(self) -> tuple[str, ...]:
+        """The types that have inspections."""
+        return tuple(self.types[at] for at in np.unique(self.inspections["type"]))
+
+    @property
+    def islands(self) -> list[str]:
+        """The ids of the areas that share no border."""
+        return self.areas["area_id"].drop(np.unique(self.edges)).tolist()
+
+    @property
+    def graph(self) -> "nx.Graph":
+        """The areas that share a border, keyed by `area_id`."""
+        import networkx as nx
+
+        ids = self.areas["area_id"].to_numpy()
+        graph = nx.empty_graph(ids.tolist())
+        graph.add_edges_from(ids[self.edges].tolist())
+        return graph
+
+    def covariate_scale(self) -> pd.DataFrame:
+        """Return each covariate's `mean` and `sd` over areas, after its log where it is `logged`."""
+        values = self._covariate_values()
+        scale = {"mean": values.mean(axis=0), "sd": values.std(axis=0)}
+        return pd.DataFrame(
+            scale | {"logged": np.isin(self.covariates, self.logged)}, index=list(self.covariates)
+        )
+
+    def design(self) -> np.ndarray:
+        """Return the covariates as z-scores, (area, covariate)."""
+        values = self._covariate_values()
+        return (values - values.mean(axis=0)) / values.std(axis=0)
+
+    def rating_scale(self) -> pd.DataFrame:
+        """Return each type's `mean` and `sd` over this city's inspections, missing where it has none."""
+        by_type = self.inspections.groupby("type")["rating"]
+        scale = pd.DataFrame({"mean": by_type.mean(), "sd": by_type.std(ddof=0)}).reindex(
+            range(len(self.types))
+        )
+        return scale.set_axis(list(self.types))
+
+    def check_ratings_vary(self) -> None:
+        """Refuse a type whose inspections all gave one rating, since it has no z-scores."""
+        distinct = self.inspections.groupby("type")["rating"].nunique()
+        constant = [self.types[at] for at in distinct.index[distinct == 1]]
+        require(
+            not constant,
+            f"The rating is constant for {listing(constant)} from {self.calendar}, so it cannot tell areas apart. "
+            "Check the score column, or leave those inspections out.",
+        )
+
+    def counts(self, *, inspections: bool = True, reports: bool = True) -> Counts:
+        """Collapse the events, or only one kind of them, to the counts that a fit reads."""
+        if inspections:
+            self.check_ratings_vary()
+        return collapse(self, inspections, reports)
+
+    def window(self, start: Any = None, end: Any = None) -> "City":
+        """Return the city from `start`, included, to `end`, not included."""
+        first = self.calendar.start if start is None else to_day(start)
+        last = self.calendar.end if end is None else to_day(end)
+        require(
+            max(first, self.calendar.start) < min(last, self.calendar.end),
+            f"The window {iso(first)} to {iso(last)} is empty: the city runs from {self.calendar}.",
+        )
+        calendar = Calendar(
+            max(first, self.calendar.start), min(last, self.calendar.end), self.calendar.period
+        )
+        reports, inspections = (
+            rows[rows["day"].between(first, last - 1)].reset_index(drop=True)
+            for rows in (self.reports, self.inspections)
+        )
+        require(
+            len(reports) + len(inspections),
+            f"The window {calendar} is empty: it has no report or inspection.",
+        )
+        return replace(self, calendar=calendar, reports=reports, inspections=inspections)
+
+    def split(
+        self,
+        date: Any = None,
+        *,
+        areas: Iterable[str] | None = None,
+        types: Iterable[str] | None = None,
+        keep_reports: bool = False,
+    ) -> tuple["City", "City"]:
+        """Split into a training and a test city. Both keep every area, every type and the whole graph.
+
+        Scaling constants and the matching of reports to sites come from each half's own rows.
+
+        Parameters
+        ----------
+        date
+            The test city's first day.
+        areas, types
+            The area ids, or the types, to hold out. Give one of `date`, `areas` and `types`.
+        keep_reports
+            Hold out only their inspections, and leave their reports in the training city.
+        """
+        require(
+            sum(each is not None for each in (date, areas, types)) == 1,
+            "Split by one of date, areas and types.",
+        )
+        if date is not None:
+            require(not keep_reports, "keep_reports goes with a split by areas or types.")
+            return self.window(end=date), self.window(start=date)
+        held = np.zeros_like(self.reports_observed)
+        if areas is not None:
+            held[:, _positions("area", areas, self.areas["area_id"].tolist())] = True
+        if types is not None:
+            held[_positions("type", types, self.types)] = True
+        require(
+            held.any() and (keep_reports or not held.all()),
+            "A split must hold out some areas or types, and not all.",
+        )
+        held_reports = held & (not keep_reports)
+        return self._only(~held_reports, ~held), self._only(held_reports, held)
+
+    def with_covariates(self, covariates: Sequence[str]) -> "City":
+        """Return the city with only some of its covariates."""
+        names = tuple(self.covariates[at] for at in _positions("covariate", covariates, self.covariates))
+        return replace(self, covariates=names, logged=tuple(name for name in self.logged if name in names))
+
+    def subsample(self, size: int | float, *, types: Iterable[str] | None = None, seed: int = 0) -> "City":
+        """Keep a random number (an int) or share (a float) of the inspections of each type, or of some types."""
+        require(size > 0 and (isinstance(size, int) or size <= 1), f"Cannot keep {size} of the inspections.")
+        thinned = range(len(self.types)) if types is None else _positions("type", types, self.types)
+        kind = self.inspections["type"]
+        rank = (
+            pd.Series(np.random.default_rng(seed).random(len(kind)))
+            .groupby(kind)
+            .rank(pct=isinstance(size, float))
+        )
+        return replace(
+            self, inspections=self.inspections[(rank <= size) | ~kind.isin(thinned)].reset_index(drop=True)
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the prepared city to one file, which `load_city` opens without the exports."""
+        from urban_bayes.data.storage import save_city
+
+        save_city(self, path)
+
+    def map_key(self) -> str:
+        """Return a digest of the areas and their graph, which all windows and splits of a city share."""
+        return hashlib.sha256(
+            "\n".join(self.areas["area_id"]).encode() + self.edges.astype("<i8").tobytes()
+        ).hexdigest()
+
+    def __repr__(self) -> str:
+        return (
+            f"<City {self.name!r}: {len(self.areas):,} areas, {len(self.types):,} types ({len(self.rated_types)} rated), "
+            f"{self.calendar} in {len(self.calendar):,} {self.calendar.period}s\n"
+            f" {len(self.reports):,} reports, {len(self.inspections):,} inspections of "
+            f"{self.inspections['site'].nunique():,} sites, {self.audit.left_out()['rows'].sum():,} rows left out (see .audit)\n"
+            f" covariates: {', '.join(self.covariates) or 'none'}>"
+        )
+
+    def _covariate_values(self) -> np.ndarray:
+        values = self.areas[list(self.covariates)].to_numpy(float)
+        return np.log(values, where=np.isin(self.covariates, self.logged), out=values.copy())
+
+    def _only(self, reports: np.ndarray, inspections: np.ndarray) -> "City":
+        def kept(rows: pd.DataFrame, cells: np.ndarray) -> pd.DataFrame:
+            return rows[cells[rows["type"], rows["area"]]].reset_index(drop=True)
+
+        return replace(
+            self,
+            reports=kept(self.reports, reports),
+            inspections=kept(self.inspections, inspections),
+            reports_observed=self.reports_observed & reports,
+            inspections_observed=self.inspections_observed & inspections,
+        )
+
+
+def _positions(what: str, names: Iterable[str], known: Sequence[str]) -> list[int]:
+    lookup = {name: at for at, name in enumerate(known)}
+    wanted = [names] if isinstance(names, str) else [str(name) for name in names]
+    for name in wanted:
+        if name not in lookup:
+            raise unknown(what, name, known)
+    return [lookup[name] for name in wanted]

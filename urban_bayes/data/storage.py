@@ -1,0 +1,57 @@
+"""A prepared city as one netCDF file. ``docs/formats.md`` describes the groups."""
+
+from dataclasses import asdict
+
+import pandas as pd
+import xarray as xr
+
+from urban_bayes.data import netcdf
+from urban_bayes.data.audit import Audit
+from urban_bayes.data.calendar import Calendar
+from urban_bayes.data.city import City
+from urban_bayes.files import PathLike
+
+FORMAT, VERSION = "city", 1
+TUPLES = ("covariates", "logged", "types", "lower_is_better", "feed")
+ARRAYS = {
+    "centres": ("area", "axis"),
+    "edges": ("edge", "end"),
+    "bridges": ("bridge", "end"),
+    "match_distances": ("type",),
+    "reports_observed": ("type", "area"),
+    "inspections_observed": ("type", "area"),
+}
+
+
+def save_city(city: City, path: PathLike) -> None:
+    """Write a city."""
+    record = {name: getattr(city, name) for name in ("name", "simulated", *TUPLES)}
+    record |= {"calendar": asdict(city.calendar), "audit": asdict(city.audit)}
+    groups = {
+        "areas": netcdf.areas_to(city.areas),
+        "reports": netcdf.frame_to(city.reports),
+        "inspections": netcdf.frame_to(city.inspections),
+        "site_shapes": netcdf.shapes_to(city.site_shapes.to_numpy()).assign(
+            site=("row", city.site_shapes.index.to_numpy(int))
+        ),
+        "arrays": xr.Dataset({name: (dims, getattr(city, name)) for name, dims in ARRAYS.items()}),
+    }
+    netcdf.write_groups(path, FORMAT, VERSION, record, groups)
+
+
+def open_city(path: PathLike) -> City:
+    """Open what `save_city` wrote."""
+    record, groups = netcdf.read_groups(path, FORMAT, VERSION)
+    shapes = groups["site_shapes"]
+    return City(
+        name=record["name"],
+        simulated=record["simulated"],
+        calendar=Calendar(**record["calendar"]),
+        audit=Audit.from_dict(record["audit"]),
+        areas=netcdf.areas_from(groups["areas"]),
+        reports=netcdf.frame_from(groups["reports"]),
+        inspections=netcdf.frame_from(groups["inspections"]),
+        site_shapes=pd.Series(netcdf.shapes_from(shapes), shapes["site"].to_numpy(), dtype=object),
+        **{name: tuple(record[name]) for name in TUPLES},
+        **{name: groups["arrays"][name].to_numpy() for name in ARRAYS},
+    )
