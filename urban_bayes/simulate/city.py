@@ -1,0 +1,268 @@
+"""Simulated cities, event by event, with the truth behind them."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import shapely
+from scipy.special import expit, ndtr
+
+from urban_bayes.data import graph
+from urban_bayes.data.areas import Shapes, read_areas
+from urban_bayes.data.build import build_city
+from urban_bayes.data.city import City
+from urban_bayes.errors import unknown
+from urban_bayes.simulate import maps
+from urban_bayes.simulate.scenario import COVARIATES, LOGGED, SIZES, Scenario
+
+START = np.datetime64("2022-01-03")
+CUTS = np.array([-0.9, 0.1])
+GRADE_SD = 0.75
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What a fit of the whole simulated city should find, in the same units.
+
+    Attributes
+    ----------
+    coefficients
+        `type`, `term` and `value`, for the rated types and "pooled".
+    ratings
+        `area_id`, `type`, `value`, whether the type is `rated` and the area `inspected`, and for a rated
+        type the `score` in the inspector's units.
+    reports
+        `area_id`, `type` and `value`, the chance of a report in a week.
+    """
+
+    coefficients: pd.DataFrame
+    ratings: pd.DataFrame
+    reports: pd.DataFrame
+
+
+class _World(NamedTuple):
+    """The hidden state, each array with one row for each type."""
+
+    latent: np.ndarray
+    alpha: np.ndarray
+    theta: np.ndarray
+    pooled: np.ndarray  # alpha, then theta
+    site_logit: np.ndarray  # without alpha times the level
+    area_logit: np.ndarray
+    inspected: np.ndarray
+
+
+def simulate_city(
+    seed: int = 0, *, size: str = "small", polygons: Shapes | None = None, **scenario: Any
+) -> tuple[City, Truth]:
+    """Simulate a city's inspections and reports.
+
+    Each site has a true level around its area's rating. Inspectors score it with noise, and residents report
+    it according to the level, their demographics, and habits that demographics don't explain.
+
+    Parameters
+    ----------
+    seed
+        The same seed gives the same city.
+    size
+        "small", or "paper" for 2,292 areas, 139 types of which 5 are rated, 78 weeks and 400,000 sites.
+    polygons
+        Areas with an `area_id`, in place of a random map.
+    **scenario
+        Any attribute of `urban_bayes.simulate.scenario.Scenario`, such as ``areas=500`` or ``grades=True``.
+
+    Examples
+    --------
+    >>> city, truth = simulate_city(seed=0, areas=30, types=3, rated=1, sites=200)
+    >>> city.rated_types
+    ('Rodent',)
+    """
+    if size not in SIZES:
+        raise unknown("size", size, SIZES)
+    for name in set(scenario) - {each.name for each in fields(Scenario)}:
+        raise unknown("scenario keyword", name, [each.name for each in fields(Scenario)])
+    rng = np.random.default_rng(seed)
+    plan = Scenario(**SIZES[size] | scenario)
+    areas = read_areas(maps.random_map(plan.areas, rng) if polygons is None else polygons)
+    plan = replace(plan, areas=len(areas))
+    smooth = _smooth_fields(graph.in_metres(areas), plan, rng)
+
+    def field(count: int) -> np.ndarray:
+        share = rng.beta(8 * plan.smooth + 0.01, 8 * (1 - plan.smooth) + 0.01, (count, 1))
+        return maps.standardised(
+            np.sqrt(share) * smooth(count) + np.sqrt(1 - share) * rng.normal(size=(count, plan.areas))
+        )
+
+    centre, sd, loading = np.array(list(COVARIATES.values()))[: plan.covariates].T.reshape(3, -1, 1)
+    design = maps.standardised(loading * field(1) + np.sqrt(1 - loading**2) * field(plan.covariates))
+    for name, values in zip(plan.covariate_names, centre + sd * design, strict=True):
+        areas[name] = np.exp(values) if name in LOGGED else values
+    areas["population"] = np.round(rng.lognormal(8.1, 0.3, plan.areas))
+
+    world = _world(design, field, smooth, plan, rng)
+    reports, inspections, chance = _events(world, areas["area_id"].tolist(), plan, rng)
+    logged = [name for name in plan.covariate_names if name in LOGGED]
+    end = START + 7 * plan.weeks
+    city = build_city(
+        areas, reports, inspections, plan.covariate_names, START, end, log=logged, name="Simulated city"
+    )
+    return replace(city, simulated=True), _truth(city, world, chance, plan)
+
+
+def _smooth_fields(polygons: np.ndarray, plan: Scenario, rng: np.random.Generator) -> maps.Fields:
+    centres, edges = shapely.get_coordinates(shapely.centroid(polygons)), graph.shared_borders(polygons)
+    links = np.vstack([edges, graph.bridges(edges, centres)])
+    if plan.smoothness == "graph":
+        return maps.graph_fields(links, plan.areas, plan.reach, rng)
+    return maps.distance_fields(centres, links, plan.reach, rng)
+
+
+def _world(
+    design: np.ndarray, field: maps.Fields, smooth: maps.Fields, plan: Scenario, rng: np.random.Generator
+) -> _World:
+    types, names = plan.types, plan.covariate_names
+
+    def effects(mean: Any, sd: float, spread: float, fixed: Any) -> tuple[np.ndarray, np.ndarray]:
+        pooled = rng.normal(mean, sd, len(names))
+        by_type = rng.normal(pooled, spread, (types, len(names)))
+        for name, value in fixed.items():
+            pooled[names.index(name)] = by_type[:, names.index(name)] = value
+        return pooled, by_type
+
+    def sized(scale: float) -> np.ndarray:
+        return scale * rng.lognormal(0, 0.2, (types, 1))
+
+    richer = np.array([name == "income" for name in names])
+    _, beta = effects(0.3 * plan.signal * richer, 0.12 * plan.signal, 0.15 * plan.signal, plan.beta)
+    pooled_theta, theta = effects(0.05 + 0.15 * richer, 0.12, 0.08, plan.theta)
+    pooled_alpha = plan.alpha * rng.lognormal(0, 0.15)
+    alpha = rng.normal(pooled_alpha, 0.15, (types, 1))
+
+    loadings = rng.normal(0.5 * (np.arange(plan.factors) == 0), 0.87, (types, plan.factors)) / np.sqrt(
+        max(plan.factors, 1)
+    )
+    own = sized(np.sqrt(1 - plan.shared)) * field(types)
+    latent = beta @ design + 0.9 * plan.signal * (np.sqrt(plan.shared) * loadings @ field(plan.factors) + own)
+
+    # One civic habit is common to all types, and a type's own habit shows at its sites and in its areas alike.
+    common = sized(0.6 * plan.habit) * field(1)
+    habit = common + sized(0.8 * plan.habit) * field(types)
+    at_sites = 0.6 * habit + sized(0.6 * plan.habit) * field(types)
+    buildings = effects(0.15 * np.array([name == "density" for name in names]), 0.03, 0.05, {})[1] @ design
+    base = np.where(
+        np.arange(types) < plan.rated,
+        rng.normal(-1.8, 0.4, types),
+        rng.normal(-2.8, 1.2, types).clip(-6, 0.5),
+    )
+    area_logit = (
+        base[:, None]
+        + alpha * _expected(latent, np.hypot(plan.noise, plan.between), plan)
+        + theta @ design
+        + habit
+        + buildings
+    )
+    per_area = plan.sites / max(plan.rated, 1) / (plan.areas * plan.inspected)
+    site_logit = rng.normal(-np.log(8 * max(per_area, 5)) - 0.7, 0.2, (types, 1)) + theta @ design + at_sites
+    priority = (smooth(types) + rng.normal(size=(types, plan.areas))).argsort(axis=1).argsort(axis=1)
+    inspected = (priority < np.ceil(plan.inspected * plan.areas)) & (np.arange(types) < plan.rated)[:, None]
+    return _World(
+        latent, alpha, theta, np.append(pooled_alpha, pooled_theta), site_logit, area_logit, inspected
+    )
+
+
+def _expected(latent: np.ndarray, noise: float, plan: Scenario) -> np.ndarray:
+    """Return the mean of the scores that a latent value gets."""
+    return (
+        (ndtr((latent[..., None] - CUTS) / noise).sum(axis=-1) - 1.25) / GRADE_SD if plan.grades else latent
+    )
+
+
+def _in_units(values: np.ndarray, plan: Scenario) -> np.ndarray:
+    return values * GRADE_SD + 1.25 if plan.grades else 70 + 10 * values
+
+
+def _events(
+    world: _World, ids: list[str], plan: Scenario, rng: np.random.Generator
+) -> tuple[pd.DataFrame, pd.DataFrame | None, np.ndarray]:
+    """Return the reports, the inspections, and each (type, area)'s chance of a report in a week."""
+    reports, inspections, quiet = [], [], expit(-world.area_logit)
+    each = plan.sites // max(plan.rated, 1)
+
+    def weekly(chance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        row, week = np.nonzero(rng.random((len(chance), plan.weeks), np.float32) < chance[:, None])
+        return row, 7 * week + rng.integers(7, size=len(row))
+
+    for kind in range(plan.types):
+        area, day = weekly(expit(world.area_logit[kind]))
+        reports.append(pd.DataFrame({"day": day, "type": kind, "area": area, "site": -1}, dtype=np.int32))
+        if kind >= plan.rated:
+            continue
+        visited = np.flatnonzero(world.inspected[kind])
+        busy = rng.lognormal(0, 0.7, len(visited))
+        area = np.append(visited, rng.choice(visited, max(each - len(visited), 0), p=busy / busy.sum()))[
+            :each
+        ]
+        level = rng.normal(world.latent[kind, area], plan.between)
+        chance = expit(world.site_logit[kind, area] + world.alpha[kind] * _expected(level, plan.noise, plan))
+        quiet[kind] *= np.exp(np.bincount(area, np.log1p(-chance), plan.areas))
+        site, day = weekly(chance)
+        reports.append(
+            pd.DataFrame(
+                {"day": day, "type": kind, "area": area[site], "site": kind * each + site}, dtype=np.int32
+            )
+        )
+        site = np.repeat(np.arange(each), 1 + rng.poisson(plan.repeats, each))
+        score = rng.normal(level[site], plan.noise)
+        rating = np.digitize(score, CUTS) if plan.grades else np.round(_in_units(score, plan))
+        day = rng.integers(7 * plan.weeks, size=len(site))
+        inspections.append(
+            pd.DataFrame(
+                {"day": day, "type": kind, "area": area[site], "site": kind * each + site, "rating": rating}
+            )
+        )
+
+    site_ids = pd.Index(np.arange(plan.sites)).astype("str")
+
+    def named(parts: list[pd.DataFrame]) -> pd.DataFrame:
+        rows = pd.concat(parts, ignore_index=True)
+        labels = {"type": ("type", plan.type_names), "area_id": ("area", ids), "site_id": ("site", site_ids)}
+        columns = {
+            name: pd.Categorical.from_codes(rows.pop(key), known) for name, (key, known) in labels.items()
+        }
+        return rows.assign(date=(START + rows.pop("day").to_numpy()).astype("datetime64[s]"), **columns)
+
+    return named(reports), named(inspections) if inspections else None, 1 - quiet
+
+
+def _truth(city: City, world: _World, chance: np.ndarray, plan: Scenario) -> Truth:
+    rating = _expected(world.latent, np.hypot(plan.noise, plan.between), plan)
+    scale = city.rating_scale().reindex(plan.type_names)
+    mean, sd = scale["mean"].to_numpy()[:, None], scale["sd"].to_numpy()[:, None]
+    rated = np.arange(plan.types)[:, None] < plan.rated
+    # One SD of each type's scores, in the simulation's own units. Unrated types take the rated ones' average.
+    unit = sd / (GRADE_SD if plan.grades else 10)
+    typical = np.nanmean(unit) if plan.rated else 1.0
+    score = np.where(rated, _in_units(rating, plan), np.nan)
+    value = np.where(rated, (score - mean) / sd, (rating - rating.mean(axis=1, keepdims=True)) / typical)
+
+    cells = pd.DataFrame(
+        {
+            "area_id": np.tile(city.areas["area_id"], plan.types),
+            "type": np.repeat(plan.type_names, plan.areas),
+        }
+    )
+    ratings = cells.assign(
+        value=value.ravel(),
+        score=score.ravel(),
+        rated=np.repeat(rated, plan.areas),
+        inspected=world.inspected.ravel(),
+    )
+    by_type = np.hstack([world.alpha * unit, world.theta])[: plan.rated]
+    pooled = world.pooled * np.append(typical, np.ones(plan.covariates))
+    index = pd.MultiIndex.from_product(
+        [[*plan.type_names[: plan.rated], "pooled"], ["rating", *plan.covariate_names]],
+        names=["type", "term"],
+    )
+    coefficients = pd.DataFrame({"value": np.append(by_type, pooled)}, index).reset_index()
+    return Truth(coefficients, ratings, cells.assign(value=chance.ravel()))
