@@ -1,0 +1,165 @@
+"""From a `City` to a `Fit`."""
+
+import warnings
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+
+from urban_bayes.data.city import City
+from urban_bayes.errors import ConvergenceWarning, require
+from urban_bayes.inference.device import describe, find_device, running_on
+from urban_bayes.inference.nuts import fit_nuts
+from urban_bayes.inference.posterior import Posterior, shared_patterns
+from urban_bayes.inference.settings import NutsSettings, RunSettings, SviSettings, split_keywords
+from urban_bayes.inference.svi import fit_svi
+from urban_bayes.model.basis import graph_basis
+from urban_bayes.model.counts import Counts
+from urban_bayes.model.inputs import Inputs, model_inputs
+from urban_bayes.model.settings import ModelSettings, Variant
+from urban_bayes.progress import progress_bar, wanted
+from urban_bayes.results import checks
+from urban_bayes.results.fit import Fit
+from urban_bayes.results.labelling import label_cells, label_draws
+from urban_bayes.results.matching import matching_distance
+from urban_bayes.results.training import Training, training_of
+
+
+class Problem(NamedTuple):
+    """A city made ready for the model."""
+
+    city: City
+    counts: Counts
+    training: Training
+    inputs: Inputs
+    slots: np.ndarray
+    patterns: np.ndarray
+
+
+def run_svi(city: City, *, seed: int = 0, progress: bool | None = None, **settings: Any) -> Fit:
+    """Fit the model by stochastic variational inference.
+
+    Parameters
+    ----------
+    city
+        From `build_city`, `load_city` or `simulate_city`.
+    seed
+        On a CPU, the same seed gives the same fit.
+    progress
+        Whether to show a bar. By default it shows on a terminal or in a notebook.
+    **settings
+        The attributes of `ModelSettings` (`variant`, `priors`, `embedding_size`, `basis_size`,
+        `site_covariate`) and of `SviSettings` (`device`, `max_steps`, `tolerance`, `draws`).
+
+    Warns
+    -----
+    ConvergenceWarning
+        If it stops at `max_steps`. The fit's `converged` is then False, and stays so when it is saved.
+    """
+    model, run = split_keywords(SviSettings, settings)
+    device = find_device(run.device)
+    with progress_bar("Fitting", progress) as report, running_on(device):
+        problem = prepare(city, model, seed)
+        found = fit_svi(problem.inputs, problem.patterns, model, run, seed, report)
+    convergence = checks.svi_convergence(found.history, found.converged, run.tolerance)
+    fit = _fit(problem, found.posterior, 1, record("svi", seed, device, model, run), found.history)
+    return _with_convergence(fit, convergence)
+
+
+def run_nuts(city: City, *, seed: int = 0, progress: bool | None = None, **settings: Any) -> Fit:
+    """Fit the same model by MCMC, as a check on small cities.
+
+    It takes the attributes of `ModelSettings`, like `run_svi`, and of `NutsSettings` (`chains`, `warmup`,
+    `draws`, `target_accept`, `max_tree_depth`, `device`).
+    """
+    model, run = split_keywords(NutsSettings, settings)
+    device = find_device(run.device)
+    with running_on(device):
+        problem = prepare(city, model, seed)
+        found = fit_nuts(problem.inputs, problem.patterns, model, run, seed, wanted(progress))
+    history = pd.DataFrame({"chain": range(run.chains), "divergences": found.diverging.sum(axis=1)})
+    fit = _fit(problem, found.posterior, run.chains, record("nuts", seed, device, model, run), history)
+    draws = fit.coefficient_draws()[1]
+    draws = (
+        draws if draws.size else found.posterior.draws["within" if problem.counts.rated.any() else "rough"]
+    ).reshape(run.chains, run.draws, -1)
+    with np.errstate(all="ignore"):
+        diagnostics = (
+            split_gelman_rubin(draws).max(),
+            np.abs(effective_sample_size(draws)).min(),
+            found.diverging.mean(),
+        )
+    return _with_convergence(fit, checks.nuts_convergence(*diagnostics))
+
+
+def variant_counts(city: City, variant: Variant, seed: int = 0) -> tuple[Counts, Training]:
+    """Collapse the data that a variant uses."""
+    require(
+        isinstance(city, City),
+        f"A City is needed, not a {type(city).__name__}. simulate_city and split return pairs.",
+    )
+    require(
+        isinstance(seed, int | np.integer) and 0 <= seed < 2**31,
+        f"seed must be a whole number from 0 to 2^31, not {seed!r}.",
+    )
+    counts = city.counts(inspections=variant != "reports_only", reports=variant != "ratings_only")
+    needs = {"full": "reports or inspections", "ratings_only": "inspections", "reports_only": "reports"}[
+        variant
+    ]
+    require(
+        counts.rated.any() or counts.reported.any(),
+        f"The {variant} variant needs {needs}, and this city has none.",
+    )
+    kept = (
+        counts.rated | counts.reported | (variant == "full" and counts.rated.any() and counts.reported.any())
+    )
+    counts = counts.only_types(kept)
+    return counts, training_of(city, counts, kept)
+
+
+def prepare(city: City, model: ModelSettings, seed: int = 0) -> Problem:
+    """Collapse a city and lay it out for the model."""
+    counts, training = variant_counts(city, model.variant, seed)
+    basis = graph_basis(counts.links, counts.centres, model.basis_size)
+    inputs = model_inputs(counts, basis, model)
+    return Problem(city, counts, training, inputs, basis.slots, shared_patterns(inputs, basis))
+
+
+def record(method: str, seed: int, device: Any, *settings: ModelSettings | RunSettings) -> dict[str, Any]:
+    """Return what a result keeps about how it was made."""
+    values = {name: value for each in settings for name, value in asdict(each).items()}
+    return values | {
+        "method": method,
+        "seed": int(seed),
+        "device": describe(device),
+        "version": version("urban-bayes"),
+    }
+
+
+def _fit(
+    problem: Problem, found: Posterior, chains: int, settings: dict[str, Any], history: pd.DataFrame
+) -> Fit:
+    city, counts, training = problem[:3]
+    cells, smooth = label_cells(found, training, counts, problem.slots, problem.patterns)
+    fit = Fit(training, cells, label_draws(found.draws, training, counts, chains), settings, history)
+    graded = (
+        checks.identification(training, cells["coefficient_basis"].to_numpy()),
+        checks.predictive_fit(training, counts, smooth, cells, fit.posterior),
+        checks.spatial_residuals(training, counts, smooth),
+        checks.saturation(training, counts),
+        matching_distance(city, counts, fit.coefficients()),
+    )
+    return replace(fit, graded=graded)
+
+
+def _with_convergence(fit: Fit, convergence: checks.Check) -> Fit:
+    if not all(np.isfinite(fit.cells[name]).all() for name in ("rating", "rating_sd", "chance")):
+        convergence = checks.Check(
+            "convergence", "fail", "Some estimates are not numbers. Check the priors and the ratings' scale."
+        )
+    if convergence.grade == "fail":
+        warnings.warn(convergence.detail, ConvergenceWarning, stacklevel=3)
+    return replace(fit, graded=(convergence, *fit.graded))

@@ -1,0 +1,67 @@
+"""Where a fit runs, and the JAX settings that hold only while it does."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, wraps
+from typing import Any
+
+import jax
+import numpyro
+
+from urban_bayes.errors import InputError
+from urban_bayes.inference.settings import DeviceName
+
+# A fit is a few hundred steps of many small kernels, so compiling fast matters more than the last few
+# per cent of each step.
+CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+if jax.__version_info__ < (0, 11):  # its default code generator and fused reductions are each twice as slow
+    CPU_OPTIONS |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_experimental_ynn_fusion_type": ""}
+
+
+def find_device(name: DeviceName) -> Any:
+    """Return the named device. "auto" is a GPU when JAX has one."""
+    try:
+        return jax.devices("gpu" if name == "auto" else name)[0]
+    except RuntimeError:
+        if name == "auto":
+            return jax.devices("cpu")[0]
+        raise InputError(
+            'JAX finds no GPU. Install the "cuda" extra on a machine with one, or use device "cpu".'
+        ) from None
+
+
+def describe(device: Any) -> str:
+    """Name a device for the record."""
+    return "cpu" if device.platform == "cpu" else f"{device.platform} ({device.device_kind})"
+
+
+@contextmanager
+def running_on(device: Any) -> Iterator[None]:
+    """Use a device in full float32: recent GPUs would otherwise round matrix products to TF32."""
+    with (
+        jax.default_device(device),
+        jax.default_matmul_precision("highest"),
+        jax.enable_x64(False),
+        numpyro.validation_enabled(False),
+    ):
+        yield
+
+
+def compiled(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Like `jax.jit`, with the options that suit the device in use."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @cache
+        def for_platform(platform: str) -> Callable[..., Any]:
+            return jax.jit(
+                function, static_argnames=static, compiler_options=CPU_OPTIONS if platform == "cpu" else None
+            )
+
+        @wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            device = jax.config.jax_default_device or jax.devices()[0]
+            return for_platform(device.platform)(*args, **kwargs)
+
+        return call
+
+    return decorate

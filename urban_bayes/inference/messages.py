@@ -1,0 +1,85 @@
+"""Gaussian messages, the pieces that the guide is made of.
+
+A message stands in for the likelihood: "the data put this quantity at `target`, give or take `noise`". The
+guide draws each variable from its prior times its messages, less whatever the variables drawn before it
+already explain. So each draw moves against the earlier ones, by the fraction that the prior allows.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpyro
+from jax import Array
+from jax.scipy.linalg import cho_solve, solve_triangular
+from numpyro.distributions import Delta, Normal
+
+from urban_bayes.model.inputs import AnyArray
+from urban_bayes.model.terms import Term
+
+
+class Message(NamedTuple):
+    """One message for each variable of a site."""
+
+    target: AnyArray
+    log_precision: AnyArray
+
+    @property
+    def noise(self) -> Array:
+        """The message's variance."""
+        return jnp.exp(-self.log_precision)
+
+
+class JointMessage(NamedTuple):
+    """One message for each rated type's terms together.
+
+    Its precision is R R', where R = exp(log_precision / 2) (I + the strict lower triangle of `coupling`).
+    """
+
+    target: AnyArray  # (type, term)
+    log_precision: AnyArray  # (type, term)
+    coupling: AnyArray  # (type, term, term)
+
+
+class Evidence(NamedTuple):
+    """A residual that is `loading` times a variable, plus noise with this precision."""
+
+    residual: Array
+    loading: Array | float
+    precision: Array
+
+
+def draw(name: str, *evidence: Evidence, mean: AnyArray = 0.0, sd: AnyArray = 1.0, event: int = 0) -> Array:
+    """Sample a site from its Normal(mean, sd) prior times the evidence."""
+    precision = sd**-2.0 + sum(each.loading**2 * each.precision for each in evidence)
+    pull = sum(each.loading * each.precision * (each.residual - each.loading * mean) for each in evidence)
+    return numpyro.sample(name, Normal(mean + pull / precision, precision**-0.5).to_event(event))
+
+
+def draw_terms(prior: Term, message: JointMessage, noise: Array) -> tuple[Array, Array]:
+    """Sample the pooled terms with the types' integrated out, and then each type's given them.
+
+    `noise` is standard normal, with one row for the pooled terms and one for each type.
+    """
+    eye = jnp.eye(len(prior.mean))
+    # In units of the spread, so that the matrices stay well conditioned in float32.
+    root = (prior.spread * jnp.exp(message.log_precision / 2))[..., None] * (
+        eye + jnp.tril(message.coupling, -1)
+    )
+    target = (message.target - prior.mean) / prior.spread
+    of_type = jnp.linalg.cholesky(eye + root @ root.mT)
+    inverse_root = solve_triangular(of_type, jnp.broadcast_to(eye, of_type.shape), lower=True)
+    trust = eye - inverse_root.mT @ inverse_root
+
+    of_pool = jnp.linalg.cholesky(jnp.diag((prior.spread / prior.sd) ** 2) + trust.sum(axis=0))
+    pooled = cho_solve((of_pool, True), jnp.einsum("kij,kj->i", trust, target) + of_pool @ noise[0])
+    terms = (
+        pooled
+        + jnp.einsum("kij,kj->ki", trust, target - pooled)
+        + jnp.einsum("kji,kj->ki", inverse_root, noise[1:])
+    )
+
+    def emit(name: str, value: Array, factor: Array) -> Array:
+        log_jacobian = jnp.log(jnp.diagonal(factor, axis1=-2, axis2=-1) / prior.spread).sum(axis=-1)
+        return numpyro.sample(name, Delta(prior.mean + prior.spread * value, log_jacobian, event_dim=1))
+
+    return emit("pooled", pooled, of_pool), emit("terms", terms, of_type)

@@ -1,0 +1,119 @@
+"""Rough estimates by least squares and moments, in NumPy, for the warm start."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from urban_bayes.model.inputs import Inputs, Vectors
+
+TINY = 1e-4
+
+
+class Regression(NamedTuple):
+    """Some fields, each regressed on a design, with what is left split into smooth and rough."""
+
+    effects: np.ndarray  # (field, term)
+    precision: np.ndarray  # (field, term, term), allowing for the smooth part
+    fitted: np.ndarray  # (field, area), with the smooth part
+    residual: np.ndarray  # (field, area), without it
+    weight: np.ndarray  # (field, area)
+    log_field: np.ndarray  # (field, 3)
+    log_field_precision: np.ndarray
+    smooth_target: np.ndarray  # (field, weight)
+    smooth_precision: np.ndarray  # (field, 1)
+
+
+def _by_district(values: np.ndarray, matrices: tuple[np.ndarray, ...]) -> np.ndarray:
+    return np.hstack(list(map(np.matmul, np.split(values, len(matrices), axis=1), matrices)))
+
+
+def project(vectors: Vectors, fields: np.ndarray) -> np.ndarray:
+    """Project (field, area) on the eigenvectors."""
+    return _by_district(fields, vectors.columns)
+
+
+def expand(vectors: Vectors, weights: np.ndarray) -> np.ndarray:
+    """Turn (field, weight) into (field, area)."""
+    return _by_district(weights, vectors.rows)
+
+
+def ridge(design: np.ndarray, target: np.ndarray, weight: np.ndarray, penalty: float) -> np.ndarray:
+    """Regress each row of `target` on a design (term, area) whose first term, the intercept, is free."""
+    pairs = (design[:, None] * design).reshape(-1, design.shape[1])
+    gram = (weight @ pairs.T).reshape(len(weight), len(design), len(design))
+    penalties = np.diag([TINY] + [penalty] * (len(design) - 1))
+    return np.linalg.solve(gram + penalties, ((weight * target) @ design.T)[..., None])[..., 0]
+
+
+def working_logits(centre: np.ndarray, hits: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the Gaussian (target, precision) that mimics binomial counts in cells near a logit."""
+    near = expit(centre)
+    strength = 1 / (0.3 * near * (1 - near) + 1e-9)
+    rate = np.clip((hits + strength * near) / (trials + strength), 1e-7, 1 - 1e-7)
+    precision = trials * rate * (1 - rate) + 1e-9
+    return logit(rate) + np.clip((hits - trials * rate) / precision, -20, 20), precision
+
+
+def logit_cells(
+    design: np.ndarray, hits: np.ndarray, trials: np.ndarray, offset: np.ndarray | float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `working_logits`, less the offset, around a logistic regression on the design."""
+    overall = (hits.sum(axis=1, keepdims=True) + 0.5) / (trials.sum(axis=1, keepdims=True) + 10)
+    centre = logit(overall) + offset
+    for _ in range(2):
+        target, precision = working_logits(centre, hits, trials)
+        effects = ridge(design, target - offset, 1 / (1 / precision + 0.2), 10.0)
+        centre = np.clip(offset + effects @ design, -14, 14)
+    target, precision = working_logits(centre, hits, trials)
+    return target - offset, precision
+
+
+def regress(
+    design: np.ndarray, target: np.ndarray, precision: np.ndarray, data: Inputs, prior: float
+) -> Regression:
+    """Fit fields seen as `target` with a `precision`, leaning on an SD of `prior` where the data are few."""
+    areas = target.shape[1]
+    noise = 1 / (precision + 1e-9)
+    weight = 1 / (noise + 2 * prior**2)
+    effects = ridge(design, target, weight, 10.0)
+    residual = target - effects @ design
+
+    information = np.sum(weight**2, axis=1, keepdims=True) / 2 + 2 / prior**4 / 16
+    excess = np.sum(weight**2 * (residual**2 - noise), axis=1, keepdims=True) / 2 + 4 / prior**2 / 16
+    variance = np.clip(excess / information, (prior / 3) ** 2, 9) / 2
+
+    weight = 1 / (noise + variance)
+    seen = weight.mean(axis=1, keepdims=True) + TINY**2
+    reach = 4.0
+    gain = 1 / (1 + reach**2 * data.roughness) ** 2
+    smooth_variance = variance * gain * areas / gain.sum()
+    share = smooth_variance * seen / (1 + smooth_variance * seen)
+    # Damped steps, since the areas that have data may bunch together.
+    weights, step = np.zeros_like(share), seen / np.maximum(weight.max(axis=1, keepdims=True), seen)
+    for _ in range(6):
+        left = project(data.vectors, weight * (residual - expand(data.vectors, weights))) / seen
+        weights += step * (share * (left + weights) - weights)
+
+    design_weights = project(data.vectors, design)
+    absorbed = np.einsum("aw,fw,bw->fab", design_weights, share, design_weights, optimize=True)
+    smooth_count = np.sum(share**2, axis=1, keepdims=True)
+    rough_count = np.sum((variance * weight) ** 2, axis=1, keepdims=True)
+    return Regression(
+        effects=effects,
+        precision=seen[..., None] * (design @ design.T - absorbed) + TINY * np.eye(len(design)),
+        fitted=effects @ design + expand(data.vectors, weights),
+        residual=residual,
+        weight=weight,
+        log_field=np.log(np.hstack([np.sqrt(variance), np.sqrt(variance), np.full_like(variance, reach)])),
+        log_field_precision=np.hstack([smooth_count, rough_count, smooth_count / 6]) + 0.05,
+        smooth_target=effects @ design_weights + weights / (share + 1e-6),
+        smooth_precision=seen,
+    )
+
+
+def shared_patterns(rows: np.ndarray, count: int) -> np.ndarray:
+    """Return the leading right singular vectors of (field, area), with unit variance over areas."""
+    _, left = np.linalg.eigh(rows @ rows.T)
+    patterns = left[:, ::-1][:, :count].T @ rows
+    return patterns / (patterns.std(axis=1, keepdims=True) + 1e-9)

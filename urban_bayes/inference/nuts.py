@@ -1,0 +1,73 @@
+"""The same model by the No-U-Turn sampler."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from numpyro.infer import MCMC, NUTS, init_to_median
+
+from urban_bayes.inference.device import compiled
+from urban_bayes.inference.posterior import Moments, Posterior, add_batch, collect
+from urban_bayes.inference.settings import NutsSettings
+from urban_bayes.model.inputs import Inputs
+from urban_bayes.model.settings import ModelSettings
+from urban_bayes.model.urban import urban
+
+
+class NutsRun(NamedTuple):
+    """The draws, chain after chain, and whether each (chain, draw) diverged."""
+
+    posterior: Posterior
+    diverging: np.ndarray
+
+
+def fit_nuts(
+    data: Inputs,
+    patterns: np.ndarray,
+    model: ModelSettings,
+    settings: NutsSettings,
+    seed: int,
+    progress: bool,
+) -> NutsRun:
+    """Run the chains one after another."""
+    sample_key, draw_key = jax.random.split(jax.random.key(seed))
+    data = jax.device_put(data)
+    kernel = NUTS(
+        partial(urban, settings=model),
+        target_accept_prob=settings.target_accept,
+        max_tree_depth=settings.max_tree_depth,
+        init_strategy=init_to_median(num_samples=5),
+    )
+    # lax.map compiles the sampler once, where NumPyro's sequential chains compile it for each.
+    method = "sequential" if progress else lambda chain: partial(jax.lax.map, chain)
+    mcmc = MCMC(
+        kernel,
+        num_warmup=settings.warmup,
+        num_samples=settings.draws,
+        num_chains=settings.chains,
+        chain_method=method,
+        progress_bar=progress,
+    )
+    mcmc.run(sample_key, data)
+    batch = partial(
+        _batch, samples=mcmc.get_samples(), key=draw_key, patterns=patterns, data=data, settings=model
+    )
+    posterior = collect(batch, settings.chains * settings.draws, data)
+    return NutsRun(posterior, np.asarray(mcmc.get_extra_fields(group_by_chain=True)["diverging"]))
+
+
+@compiled("settings")
+def _batch(
+    moments: Moments,
+    samples: dict[str, Array],
+    key: Array,
+    patterns: Array,
+    data: Inputs,
+    settings: ModelSettings,
+) -> tuple[Moments, dict[str, Array]]:
+    def latents(index: Array, _: Array) -> tuple[dict[str, Array], Array]:
+        return {name: values[index] for name, values in samples.items()}, jax.numpy.zeros(())
+
+    return add_batch(moments, latents, jax.numpy.asarray(len(samples["b"])), key, patterns, data, settings)

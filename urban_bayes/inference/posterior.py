@@ -1,0 +1,158 @@
+"""Draws boiled down to what a fit keeps: coefficients, each cell's mean and SD, and a few factors."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro import handlers
+
+from urban_bayes.model import derived
+from urban_bayes.model.basis import Basis
+from urban_bayes.model.inputs import AnyArray, Inputs
+from urban_bayes.model.likelihoods import concentrations
+from urban_bayes.model.settings import ModelSettings
+from urban_bayes.model.unrated import report_logit, unrated_ratings
+from urban_bayes.model.urban import State, urban
+
+PATTERNS = 48
+FACTORS = 100
+BATCH = 20
+SCORED = 5  # draws whose ELBO is computed
+
+
+class Posterior(NamedTuple):
+    """A posterior in the model's order of types and areas.
+
+    Attributes
+    ----------
+    draws
+        Each term and scale, with draws on the first axis, and the ratings' weights on the `patterns`.
+    mean, sd : {name: (type, area)}
+        Of the `rating`, the `chance` of a report and its `logit`, and the `smooth_rating` and `smooth_logit`,
+        which lack the rough terms.
+    """
+
+    draws: dict[str, AnyArray]
+    mean: dict[str, AnyArray]
+    sd: dict[str, AnyArray]
+
+
+def shared_patterns(data: Inputs, basis: Basis) -> np.ndarray:
+    """Return orthonormal (pattern, area) along which the errors of many areas' ratings move together."""
+    inside = np.zeros(data.hits.shape[1])
+    inside[basis.slots] = 1
+    districts, width, size = basis.vectors.shape
+    each = min(size, max(1, PATTERNS // districts))
+    smooth = np.zeros((districts, each, districts, width))
+    smooth[np.arange(districts), :, np.arange(districts)] = basis.vectors[..., :each].swapaxes(1, 2)
+    _, values, patterns = np.linalg.svd(
+        np.vstack([inside, data.covariates, smooth.reshape(districts * each, -1)]), full_matrices=False
+    )
+    return np.vstack([inside / np.sqrt(inside.sum()), (patterns * (values > 1e-6)[:, None])])
+
+
+class Moments(NamedTuple):
+    """Running means and sums of squares of the cells, over `count` draws."""
+
+    count: AnyArray
+    mean: dict[str, AnyArray]
+    squares: dict[str, AnyArray]
+
+
+# Given a draw's number and a key, the latent sites' values and the log density that they were drawn with.
+Latents = Callable[[Array, Array], tuple[dict[str, Array], Array]]
+Batch = Callable[[Moments], tuple[Moments, dict[str, Array]]]
+
+
+def add_batch(
+    moments: Moments,
+    latents: Latents,
+    size: Array,
+    key: Array,
+    patterns: Array,
+    data: Inputs,
+    settings: ModelSettings,
+) -> tuple[Moments, dict[str, Array]]:
+    """Take `BATCH` more draws, of which those numbered under `size` count. Return what is kept of each."""
+
+    def add(moments: Moments, _: None) -> tuple[Moments, dict[str, Array]]:
+        count, mean, squares = moments
+        latent_key, unrated_key = jax.random.split(jax.random.fold_in(key, count))
+        values, log_guide = latents(count, latent_key)
+        with handlers.trace() as trace:
+            state = handlers.substitute(urban, values)(data, settings)
+        cells, variances = _cells(unrated_key, state, patterns[0], data, settings)
+        kept = _coefficients(state, data) | {"weights": cells["rating"] @ patterns[1:].T}
+        kept["elbo"] = jax.lax.cond(
+            count < SCORED, lambda: log_density(trace) - log_guide, lambda: jnp.float32(0)
+        )
+        weight, change = count < size, {name: cells[name] - mean[name] for name in mean}
+        mean = {name: mean[name] + change[name] * (weight / (count + 1)) for name in mean}
+        squares = {
+            name: squares[name] + weight * (change[name] ** 2 * (count / (count + 1)) + variances[name])
+            for name in squares
+        }
+        return Moments(count + 1, mean, squares), kept
+
+    return jax.lax.scan(add, moments, length=BATCH)
+
+
+def collect(batch: Batch, size: int, data: Inputs) -> Posterior:
+    """Run batches until there are `size` draws."""
+    zeros = np.zeros(data.hits.shape, np.float32)
+    squares = dict.fromkeys(("rating", "logit", "chance"), zeros)
+    mean = squares | {"smooth_logit": zeros, "smooth_rating": zeros[: len(data.sited)]}
+    moments, batches = jax.device_put(Moments(np.int32(0), mean, squares)), []
+    for _ in range(-(-size // BATCH)):
+        moments, kept = batch(moments)
+        batches.append(kept)
+    moments, batches = jax.device_get((moments, batches))
+    draws = {name: np.concatenate([each[name] for each in batches])[:size] for name in batches[0]}
+    draws["weights"], draws["elbo"] = draws["weights"][:: -(-size // FACTORS)], draws["elbo"][:SCORED]
+    return Posterior(
+        draws, moments.mean, {name: np.sqrt(each / size) for name, each in moments.squares.items()}
+    )
+
+
+def log_density(trace: dict[str, Any]) -> Array:
+    """Add up the log probabilities of a trace's sample sites."""
+    return sum(
+        jnp.sum(site["fn"].log_prob(site["value"])) for site in trace.values() if site["type"] == "sample"
+    )
+
+
+def _cells(
+    key: Array, state: State, level: Array, data: Inputs, settings: ModelSettings
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Return one draw's cells, and the variances of the rough terms that are integrated and not drawn."""
+    logit, logit_variance = report_logit(state, data)
+    rating, variance = state.rating, jnp.zeros_like(state.rating)
+    if len(rating) < len(logit):
+        rest, rest_variance = (
+            unrated_ratings(key, state, data, settings) if len(rating) else (-logit, logit_variance)
+        )
+        rest = rest - (rest @ level)[:, None] * level
+        rating, variance = jnp.concatenate([rating, rest]), jnp.concatenate([variance, rest_variance])
+    yes, no = concentrations(state.logit, state.field.rough)
+    total = yes + no + data.trials
+    chance = (yes + data.hits) / total
+    cells = {
+        "rating": rating,
+        "logit": logit,
+        "chance": chance,
+        "smooth_logit": state.logit,
+        "smooth_rating": state.smooth_rating,
+    }
+    return cells, {"rating": variance, "logit": logit_variance, "chance": chance * (1 - chance) / (total + 1)}
+
+
+def _coefficients(state: State, data: Inputs) -> dict[str, Array]:
+    kept = {"effects": state.effects[:, : len(data.covariates)], "rough": state.field.rough[:, 0]}
+    kept |= state.terms | {f"pooled_{name}": value for name, value in state.pooled.items()} | state.scales
+    if state.terms:
+        kept["between"], kept["within"] = derived.noise_sds(state.terms)
+        kept["slope"] = derived.area_slope(state.terms, data)[:, 0]
+    return kept

@@ -1,0 +1,127 @@
+"""Stochastic variational inference: rounds of steps, until the answers stop moving."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+from jax import Array
+from numpyro import handlers
+
+from urban_bayes.inference.device import compiled
+from urban_bayes.inference.posterior import BATCH, Moments, Posterior, add_batch, collect, log_density
+from urban_bayes.inference.settings import SviSettings
+from urban_bayes.inference.start import warm_start
+from urban_bayes.inference.step import CHUNK, Layout, flatten, run_chunk, seeded_guide
+from urban_bayes.model.inputs import Inputs
+from urban_bayes.model.settings import ModelSettings
+
+Report = Callable[[int, int], None]
+COEFFICIENTS = ("alpha", "theta", "pooled_alpha", "pooled_theta")
+# How far a single coefficient may move, and the ELBO for each observed cell, as multiples of the tolerance.
+LARGEST_DRIFT, ELBO_DRIFT = 3.5, 0.1
+
+
+class SviRun(NamedTuple):
+    """The posterior, a row of `history` for each check of convergence, and whether the last one passed."""
+
+    posterior: Posterior
+    history: pd.DataFrame
+    converged: bool
+
+
+def fit_svi(
+    data: Inputs,
+    patterns: np.ndarray,
+    model: ModelSettings,
+    settings: SviSettings,
+    seed: int,
+    report: Report = lambda *_: None,
+) -> SviRun:
+    """Fit the guide. `report` hears the steps taken and the steps planned.
+
+    The answers come from an average of the iterates, which cancels most of their noise. At each check, the
+    average over the last third of the steps is compared with that over the middle third, on the same random
+    numbers and in posterior SDs.
+    """
+    layout, carry, steps = flatten(warm_start(data, model))
+    observed = np.count_nonzero(data.trials) + np.count_nonzero(data.inspections.sites.sum(axis=1))
+    work = data.hits.size + data.site_reports.hits.size
+    carry, data, patterns = jax.device_put((carry, data, patterns))
+    step_key, draw_key = jax.random.split(jax.random.key(seed))
+    means: list[np.ndarray] = []
+
+    def draws(first: int, last: int, size: int = BATCH) -> Posterior:
+        vector = jax.device_put(np.mean(means[first:last], axis=0))
+        arguments = {"key": draw_key, "patterns": patterns, "data": data, "layout": layout, "settings": model}
+        return collect(partial(_batch, vector=vector, size=np.int32(size), **arguments), size, data)
+
+    # Where steps are cheap, take more of them before the first check: they buy a little precision.
+    most = -(-settings.max_steps // CHUNK)
+    planned, history = min(most, int(np.clip(2.4e6 // work, 6, 30))), []
+    while True:
+        while len(means) < planned:
+            rates = steps * np.float32(max(0.2 / (1 + 0.35 * len(means)), 0.03))
+            carry, mean = run_chunk(
+                carry, jax.random.fold_in(step_key, len(means)), rates, data, layout, model
+            )
+            means.append(np.asarray(mean))
+            report(len(means) * CHUNK, planned * CHUNK)
+        cut = 2 * planned // 3
+        row = _drift(
+            draws(min(planned // 3, max(cut - 1, 0)), max(cut, 1)),
+            draws(cut, planned),
+            len(data.sited),
+            observed,
+        )
+        history.append({"step": planned * CHUNK, **row})
+        limits = {"coefficients": 1, "ratings": 1, "largest": LARGEST_DRIFT, "elbo_change": ELBO_DRIFT}
+        converged = planned >= 3 and all(
+            row[name] <= limit * settings.tolerance for name, limit in limits.items()
+        )
+        if converged or planned == most:
+            size = settings.draws or (1000 if work < 200_000 else 300)
+            return SviRun(draws(planned // 2, planned, size), pd.DataFrame(history), converged)
+        planned = min(most, planned * 3 // 2)
+
+
+def _drift(before: Posterior, after: Posterior, rated: int, observed: int) -> dict[str, float]:
+    """Measure how far the answers moved, in posterior SDs. A value that is not finite fails every limit."""
+
+    def coefficients(posterior: Posterior) -> np.ndarray:
+        return np.hstack(
+            [posterior.draws[name].reshape(BATCH, -1) for name in (COEFFICIENTS if rated else ["effects"])]
+        )
+
+    moved = np.abs(coefficients(after).mean(axis=0) - coefficients(before).mean(axis=0)) / coefficients(
+        after
+    ).std(axis=0)
+    cells = ((after.mean["rating"] - before.mean["rating"]) / after.sd["rating"]) ** 2
+    elbo, earlier = float(after.draws["elbo"].mean()), float(before.draws["elbo"].mean())
+    return {
+        "elbo": elbo,
+        "elbo_change": abs(elbo - earlier) / (observed + 1000),
+        "coefficients": float(np.sqrt(np.mean(moved**2))),
+        "largest": float(moved.max() if rated else np.quantile(moved, 0.99)),
+        "ratings": float(np.sqrt(np.max([part.mean() for part in np.split(cells, [rated]) if part.size]))),
+    }
+
+
+@compiled("layout", "settings")
+def _batch(
+    moments: Moments,
+    vector: Array,
+    size: Array,
+    key: Array,
+    patterns: Array,
+    data: Inputs,
+    layout: Layout,
+    settings: ModelSettings,
+) -> tuple[Moments, dict[str, Array]]:
+    def latents(_: Array, key: Array) -> tuple[dict[str, Array], Array]:
+        trace = handlers.trace(seeded_guide(vector, key, layout, data, settings)).get_trace(data, settings)
+        return {name: site["value"] for name, site in trace.items()}, log_density(trace)
+
+    return add_batch(moments, latents, size, key, patterns, data, settings)

@@ -1,0 +1,64 @@
+"""A posterior."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from urban_bayes.errors import unknown
+from urban_bayes.results import to_arviz
+from urban_bayes.results.checks import Check
+from urban_bayes.results.estimates import Estimates
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Estimates):
+    """What `run_svi` and `run_nuts` return: the three tables with intervals, draws, and checks."""
+
+    graded: tuple[Check, ...] = ()
+
+    @property
+    def converged(self) -> bool:
+        """Whether the fit converged. If not, its tables are not to be trusted."""
+        return any(each.check == "convergence" and each.grade != "fail" for each in self.graded)
+
+    def checks(self) -> pd.DataFrame:
+        """Return each `check`, its `grade` ("pass", "review" or "fail") and the `detail`."""
+        return pd.DataFrame(self.graded, columns=list(Check._fields))
+
+    def to_arviz(self) -> Any:
+        """Return `posterior`, `posterior_predictive` and `observed_data`, in the installed ArviZ's container.
+
+        R-hat and ESS say nothing about SVI's draws, which are independent by construction: see `checks`.
+        """
+        return to_arviz.container(self)
+
+    def summary(self, prob: float = 0.9) -> pd.DataFrame:
+        """Return ArviZ's summary of the demographic coefficients, with highest-density intervals."""
+        return to_arviz.summary(self, prob)
+
+    def rating_draws(self, type: str, size: int = 1000, seed: int = 0) -> np.ndarray:
+        """Draw whole maps of one type's ratings, as (draw, area).
+
+        Each area has its posterior mean and SD. The errors that many areas share, through the covariates and
+        the broad spatial patterns, come from the stored factors, and the rest is independent.
+        """
+        if type not in self.training.types:
+            raise unknown("type", type, self.training.types)
+        cells, rng = self.cells.sel(type=type), np.random.default_rng(seed)
+        mean, sd = cells["rating"].to_numpy(), cells["rating_sd"].to_numpy()
+        shared = cells["factors"].to_numpy() @ cells["patterns"].to_numpy()
+        # A well inspected area is pinned down, whatever the patterns around it do.
+        shared *= np.minimum(1, 0.9 * sd / (np.linalg.norm(shared, axis=0) + 1e-12))
+        own = np.sqrt(sd**2 - np.sum(shared**2, axis=0))
+        return (
+            mean
+            + rng.standard_normal((size, len(shared)), np.float32) @ shared
+            + own * rng.standard_normal((size, len(mean)), np.float32)
+        )
+
+    def __repr__(self) -> str:
+        concerns = ", ".join(f"{each.check} ({each.grade})" for each in self.graded if each.grade != "pass")
+        state = "converged" if self.converged else "NOT CONVERGED"
+        return f"{super().__repr__()[:-1]}\n {state}; {'see .checks() for ' + concerns if concerns else 'all checks pass'}>"
