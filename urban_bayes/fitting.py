@@ -10,7 +10,7 @@ import pandas as pd
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
 from urban_bayes.data.city import City
-from urban_bayes.errors import ConvergenceWarning, require
+from urban_bayes.errors import ConvergenceWarning
 from urban_bayes.inference.device import describe, find_device, running_on
 from urban_bayes.inference.nuts import fit_nuts
 from urban_bayes.inference.posterior import Posterior, shared_patterns
@@ -19,13 +19,13 @@ from urban_bayes.inference.svi import fit_svi
 from urban_bayes.model.basis import graph_basis
 from urban_bayes.model.counts import Counts
 from urban_bayes.model.inputs import Inputs, model_inputs
-from urban_bayes.model.settings import ModelSettings, Variant
+from urban_bayes.model.settings import ModelSettings
 from urban_bayes.progress import progress_bar, wanted
 from urban_bayes.results import checks
 from urban_bayes.results.fit import Fit
 from urban_bayes.results.labelling import label_cells, label_draws
 from urban_bayes.results.matching import matching_distance
-from urban_bayes.results.training import Training, training_of
+from urban_bayes.results.training import Training, variant_counts
 
 
 class Problem(NamedTuple):
@@ -93,31 +93,6 @@ def run_nuts(city: City, *, seed: int = 0, progress: bool | None = None, **setti
             found.diverging.mean(),
         )
     return _with_convergence(fit, checks.nuts_convergence(*diagnostics))
-
-
-def variant_counts(city: City, variant: Variant, seed: int = 0) -> tuple[Counts, Training]:
-    """Collapse the data that a variant uses."""
-    require(
-        isinstance(city, City),
-        f"A City is needed, not a {type(city).__name__}. simulate_city and split return pairs.",
-    )
-    require(
-        isinstance(seed, int | np.integer) and 0 <= seed < 2**31,
-        f"seed must be a whole number from 0 to 2^31, not {seed!r}.",
-    )
-    counts = city.counts(inspections=variant != "reports_only", reports=variant != "ratings_only")
-    needs = {"full": "reports or inspections", "ratings_only": "inspections", "reports_only": "reports"}[
-        variant
-    ]
-    require(
-        counts.rated.any() or counts.reported.any(),
-        f"The {variant} variant needs {needs}, and this city has none.",
-    )
-    kept = (
-        counts.rated | counts.reported | (variant == "full" and counts.rated.any() and counts.reported.any())
-    )
-    counts = counts.only_types(kept)
-    return counts, training_of(city, counts, kept)
 
 
 def prepare(city: City, model: ModelSettings, seed: int = 0) -> Problem:

@@ -13,6 +13,7 @@ import pandas as pd
 from urban_bayes.data.audit import Audit
 from urban_bayes.data.calendar import Calendar, iso, to_day
 from urban_bayes.data.collapse import collapse
+from urban_bayes.data.covariates import z_scores
 from urban_bayes.errors import listing, require, unknown
 from urban_bayes.model.counts import Counts
 
@@ -97,16 +98,13 @@ class City:
 
     def covariate_scale(self) -> pd.DataFrame:
         """Return each covariate's `mean` and `sd` over areas, after its log where it is `logged`."""
-        values = self._covariate_values()
-        scale = {"mean": values.mean(axis=0), "sd": values.std(axis=0)}
-        return pd.DataFrame(
-            scale | {"logged": np.isin(self.covariates, self.logged)}, index=list(self.covariates)
-        )
+        logged = np.isin(self.covariates, self.logged)
+        _, mean, sd = z_scores(self.areas[list(self.covariates)], logged)
+        return pd.DataFrame({"mean": mean, "sd": sd, "logged": logged}, index=list(self.covariates))
 
     def design(self) -> np.ndarray:
         """Return the covariates as z-scores, (area, covariate)."""
-        values = self._covariate_values()
-        return (values - values.mean(axis=0)) / values.std(axis=0)
+        return z_scores(self.areas[list(self.covariates)], np.isin(self.covariates, self.logged))[0]
 
     def rating_scale(self) -> pd.DataFrame:
         """Return each type's `mean` and `sd` over this city's inspections, missing where it has none."""
@@ -232,10 +230,6 @@ class City:
             f"{self.inspections['site'].nunique():,} sites, {self.audit.left_out()['rows'].sum():,} rows left out (see .audit)\n"
             f" covariates: {', '.join(self.covariates) or 'none'}>"
         )
-
-    def _covariate_values(self) -> np.ndarray:
-        values = self.areas[list(self.covariates)].to_numpy(float)
-        return np.log(values, where=np.isin(self.covariates, self.logged), out=values.copy())
 
     def _only(self, reports: np.ndarray, inspections: np.ndarray) -> "City":
         def kept(rows: pd.DataFrame, cells: np.ndarray) -> pd.DataFrame:

@@ -43,7 +43,7 @@ def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Co
     spell_hits, spell_trials = _spell_reports(city, spells, numbers)
     fed = (trials > 0)[sites["type"], sites["area"]][spells["site"]]
     elapsed = np.append(0, np.cumsum(city.calendar.shares()))
-    spells = spells[["site", "score"]].assign(
+    spells = spells[["site", "period", "score"]].assign(
         periods=elapsed[spells["end"]] - elapsed[spells["period"]],
         hits=spell_hits * fed,
         trials=spell_trials * fed,

@@ -31,6 +31,14 @@ def measured(column: pd.Series, where: str, decimal: Decimal | None = None, comm
     return values.where(np.isfinite(values) & ~values.isin(CENSUS_SENTINELS))
 
 
+def z_scores(covariates: pd.DataFrame, logged: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the z-scores over areas, after the logs, with the means and SDs behind them."""
+    values = covariates.to_numpy(float, copy=True)
+    np.log(values, where=logged, out=values)
+    mean, sd = values.mean(axis=0), values.std(axis=0)
+    return (values - mean) / sd, mean, sd
+
+
 def fill_covariates(
     areas: pd.DataFrame, names: Sequence[str], logged: Sequence[str], links: np.ndarray
 ) -> tuple[pd.DataFrame, list[str]]:

@@ -85,7 +85,7 @@ def add_batch(
         with handlers.trace() as trace:
             state = handlers.substitute(urban, values)(data, settings)
         cells, variances = _cells(unrated_key, state, patterns[0], data, settings)
-        kept = _coefficients(state, data) | {"weights": cells["rating"] @ patterns[1:].T}
+        kept = _coefficients(state, patterns[0], data) | {"weights": cells["rating"] @ patterns[1:].T}
         kept["elbo"] = jax.lax.cond(
             count < SCORED, lambda: log_density(trace) - log_guide, lambda: jnp.float32(0)
         )
@@ -129,7 +129,7 @@ def _cells(
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """Return one draw's cells, and the variances of the rough terms that are integrated and not drawn."""
     logit, logit_variance = report_logit(state, data)
-    rating, variance = state.rating, jnp.zeros_like(state.rating)
+    rating, variance, _ = derived.lasting_ratings(state.rating, level, data)
     if len(rating) < len(logit):
         rest, rest_variance = (
             unrated_ratings(key, state, data, settings) if len(rating) else (-logit, logit_variance)
@@ -149,10 +149,11 @@ def _cells(
     return cells, {"rating": variance, "logit": logit_variance, "chance": chance * (1 - chance) / (total + 1)}
 
 
-def _coefficients(state: State, data: Inputs) -> dict[str, Array]:
+def _coefficients(state: State, level: Array, data: Inputs) -> dict[str, Array]:
     kept = {"effects": state.effects[:, : len(data.covariates)], "rough": state.field.rough[:, 0]}
     kept |= state.terms | {f"pooled_{name}": value for name, value in state.pooled.items()} | state.scales
     if state.terms:
         kept["between"], kept["within"] = derived.noise_sds(state.terms)
+        kept["passing"] = derived.lasting_ratings(state.rating, level, data)[2]
         kept["slope"] = derived.area_slope(state.terms, data)[:, 0]
     return kept

@@ -23,8 +23,8 @@ class Counts:
         One row for each inspected site: `type`, `area`, `visits`, its mean `score`, and `squares`, the sum
         of squares of its scores around that mean.
     spells
-        One row for each period in which a site was inspected: `site`, `score`, the `periods` until its next
-        inspection, and its `hits` and `trials` in them.
+        One row for each period in which a site was inspected: `site`, `period`, `score`, the `periods`
+        until its next inspection, and its `hits` and `trials` in them.
     """
 
     covariates: np.ndarray

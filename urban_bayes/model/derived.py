@@ -78,6 +78,19 @@ def rated_effects(free: Array, terms: Values, data: Inputs) -> Array:
     )
 
 
+def lasting_ratings(scored: Array, level: Array, data: Inputs) -> tuple[Array, Array, Array]:
+    """Split what the scores show into a lasting rating and a passing error with the same spatial covariance.
+
+    Return the rating's conditional mean and variance, and the SD of the error in half a window. `level` is the
+    unit vector that is constant over the areas.
+    """
+    mean = (scored @ level)[:, None] * level
+    variance = ((scored - mean) ** 2 @ level**2)[:, None]
+    share = data.lasting[:, None]
+    remaining = jnp.broadcast_to(share * (1 - share) * variance, scored.shape)
+    return mean + share * (scored - mean), remaining, jnp.sqrt(2 * (1 - share) * variance)[:, 0]
+
+
 def site_levels(scores: CellScores, terms: Values, data: Inputs) -> tuple[Array, Array]:
     """Return the centre (type, area) that sites' scores shrink towards, and their noise ratio (type, 1).
 

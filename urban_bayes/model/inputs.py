@@ -12,6 +12,7 @@ from scipy.special import gammaln
 
 from urban_bayes.model.basis import Basis
 from urban_bayes.model.counts import Counts
+from urban_bayes.model.lasting import lasting_shares
 from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.site_slope import within_area_slope
 
@@ -64,6 +65,7 @@ class Inputs(NamedTuple):
     inspections: Inspections
     site_reports: SiteReports
     sited: AnyArray  # (rated type,): 1 where reports at sites teach the coefficients
+    lasting: AnyArray  # (rated type,): the share of the pattern in its scores that lasts
 
 
 def type_order(counts: Counts) -> np.ndarray:
@@ -109,6 +111,7 @@ def model_inputs(counts: Counts, basis: Basis, settings: ModelSettings) -> Input
         inspections=_inspections(sites, visits, rated, width),
         site_reports=_site_reports(rows[sited[rows["type"]]], width),
         sited=sited.astype(float),
+        lasting=lasting_shares(counts),
     )
 
 

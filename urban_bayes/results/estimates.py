@@ -153,7 +153,7 @@ class Estimates:
         """
         cells = {name: values.to_numpy() for name, values in self.cells.items()}
         columns = {"mean": cells["chance"].astype(float)}
-        if self.has_intervals:
+        if "logit_sd" in cells:
             reach = half_width(prob) * cells["logit_sd"].astype(float)
             columns |= {
                 "sd": cells["chance_sd"].astype(float),

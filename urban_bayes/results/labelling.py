@@ -63,7 +63,7 @@ def label_draws(draws: dict[str, np.ndarray], training: Training, counts: Counts
             "pooled_theta": (("covariate",), effects.mean(axis=1)),
         }
     else:
-        variables = {name: (("rated_type",), draws[name]) for name in ("between", "within")}
+        variables = {name: (("rated_type",), draws[name]) for name in ("between", "within", "passing")}
         variables |= {
             "mu": (("rated_type",), draws["mu"][..., 0]),
             "beta": (("rated_type", "covariate"), draws["beta"]),

@@ -1,7 +1,7 @@
 """What a result remembers of the city that it was fitted to. None of it locates a resident."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -10,10 +10,11 @@ import xarray as xr
 
 from urban_bayes.data.audit import Audit
 from urban_bayes.data.calendar import Calendar
+from urban_bayes.data.city import City
+from urban_bayes.data.covariates import z_scores
+from urban_bayes.errors import require
 from urban_bayes.model.counts import Counts
-
-if TYPE_CHECKING:
-    from urban_bayes.data.city import City
+from urban_bayes.model.settings import Variant
 
 CELL = ("type", "area")
 
@@ -63,6 +64,10 @@ class Training:
         """Whether each area has residents. One whose population is unknown counts as inhabited."""
         return (self.areas["population"] != 0).to_numpy()
 
+    def design(self) -> np.ndarray:
+        """Return the covariates as z-scores, (area, covariate)."""
+        return z_scores(self.areas[self.covariates], self.data["logged"].to_numpy())[0]
+
     def cell_table(self, **columns: Any) -> pd.DataFrame:
         """Lay (type, area) arrays out as a tidy table. An array for each type is (type, 1)."""
         shape = self.data["hits"].shape
@@ -81,7 +86,32 @@ class Training:
         return pd.DataFrame(table | {"name": self.areas["name"].array.take(area)})
 
 
-def training_of(city: "City", counts: Counts, kept: np.ndarray) -> Training:
+def variant_counts(city: City, variant: Variant, seed: int = 0) -> tuple[Counts, Training]:
+    """Collapse the data that a variant uses."""
+    require(
+        isinstance(city, City),
+        f"A City is needed, not a {type(city).__name__}. simulate_city and split return pairs.",
+    )
+    require(
+        isinstance(seed, int | np.integer) and 0 <= seed < 2**31,
+        f"seed must be a whole number from 0 to 2^31, not {seed!r}.",
+    )
+    counts = city.counts(inspections=variant != "reports_only", reports=variant != "ratings_only")
+    needs = {"full": "reports or inspections", "ratings_only": "inspections", "reports_only": "reports"}[
+        variant
+    ]
+    require(
+        counts.rated.any() or counts.reported.any(),
+        f"The {variant} variant needs {needs}, and this city has none.",
+    )
+    kept = (
+        counts.rated | counts.reported | (variant == "full" and counts.rated.any() and counts.reported.any())
+    )
+    counts = counts.only_types(kept)
+    return counts, _training_of(city, counts, kept)
+
+
+def _training_of(city: City, counts: Counts, kept: np.ndarray) -> Training:
     """Describe a city, given the counts that a fit used and which of its types they keep."""
     sites, scale, covariates = counts.sites, city.rating_scale()[kept], city.covariate_scale()
     visits = counts.cell_sums(sites, sites["visits"])
