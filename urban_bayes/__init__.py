@@ -16,9 +16,15 @@ if TYPE_CHECKING:
     from urban_bayes.errors import ConvergenceWarning as ConvergenceWarning
     from urban_bayes.errors import DataWarning as DataWarning
     from urban_bayes.errors import InputError as InputError
+    from urban_bayes.evaluation.agreement import agreement as agreement
+    from urban_bayes.evaluation.baselines import fit_baseline as fit_baseline
+    from urban_bayes.evaluation.compare import compare as compare
+    from urban_bayes.evaluation.compare import headline as headline
     from urban_bayes.fitting import run_nuts as run_nuts
     from urban_bayes.fitting import run_svi as run_svi
+    from urban_bayes.gnn.fitting import fit_gnn as fit_gnn
     from urban_bayes.model.settings import Priors as Priors
+    from urban_bayes.results.estimates import Estimates as Estimates
     from urban_bayes.results.fit import Fit as Fit
     from urban_bayes.results.storage import load_fit as load_fit
     from urban_bayes.simulate.city import simulate_city as simulate_city
@@ -27,10 +33,16 @@ _HOMES = {
     "City": "data.city",
     "ConvergenceWarning": "errors",
     "DataWarning": "errors",
+    "Estimates": "results.estimates",
     "Fit": "results.fit",
     "InputError": "errors",
     "Priors": "model.settings",
+    "agreement": "evaluation.agreement",
     "build_city": "data.build",
+    "compare": "evaluation.compare",
+    "fit_baseline": "evaluation.baselines",
+    "fit_gnn": "gnn.fitting",
+    "headline": "evaluation.compare",
     "load_city": "data.loading",
     "load_fit": "results.storage",
     "read_areas": "data.areas",

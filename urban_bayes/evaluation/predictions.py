@@ -1,0 +1,109 @@
+"""Any model's predictions, on the test city's types and areas and in one set of units."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from urban_bayes.data.city import City
+from urban_bayes.data.tables import Column, Source, read_table
+from urban_bayes.data.values import clean_ids, fold, parse_numbers, positions, relabel
+from urban_bayes.errors import InputError, listing, require
+from urban_bayes.evaluation.targets import Targets
+from urban_bayes.results.estimates import Estimates
+from urban_bayes.results.training import Training
+
+
+class Prediction(NamedTuple):
+    """Arrays of (type, area), NaN where the model says nothing. `sd` is that of the observed mean rating."""
+
+    rating: np.ndarray
+    sd: np.ndarray
+    chance: np.ndarray
+    ranks_only: bool
+
+
+def check_fair(name: str, training: Training, test: City) -> None:
+    """Refuse a model of another city, or one that has seen some of the test data."""
+    require(
+        training.map_key == test.map_key()
+        and training.simulated == test.simulated
+        and set(training.types) <= set(test.types),
+        f"{name!r} was fitted to a different city ({training.name!r}) from the test data ({test.name!r}): their areas or types differ.",
+    )
+    require(
+        training.calendar.period == test.calendar.period,
+        f"{name!r} was fitted to {training.calendar.period}s, and the test city has {test.calendar.period}s.",
+    )
+    if max(training.calendar.start, test.calendar.start) >= min(training.calendar.end, test.calendar.end):
+        return
+    kinds = [test.types.index(each) for each in training.types]
+    for what, rows in (("inspections", test.inspections), ("reports", test.reports)):
+        seen = np.zeros_like(test.reports_observed)
+        seen[kinds] = training.data[f"{what}_observed"]
+        inside = (
+            rows["day"].between(training.calendar.start, training.calendar.end - 1)
+            & seen[rows["type"], rows["area"]]
+        )
+        require(
+            not inside.any(),
+            f"{name!r} was trained on {what} that it would be scored on: it saw {training.calendar}, and the test city "
+            f"is {test.calendar}. Fit it to the first city from city.split, and score it on the second.",
+        )
+
+
+def from_estimates(model: Estimates, test: City, scale: pd.DataFrame, targets: Targets) -> Prediction:
+    """Put a result's ratings in the units of `scale`, whatever constants it was itself fitted with."""
+    types, data = list(test.types), model.training.data
+    cells = model.cells.reindex(type=types)
+    own = data[["rating_mean", "rating_sd"]].where(data["inspections"].any("area")).to_pandas().reindex(types)
+    stretch = (own["rating_sd"] / scale["sd"]).fillna(1.0).to_numpy()[:, None]
+    shift = ((own["rating_mean"] - scale["mean"]) / scale["sd"]).fillna(0.0).to_numpy()[:, None]
+    sd = np.full(targets.rating.shape, np.nan)
+    if model.has_intervals and "between" in model.posterior:
+        noise = (model.posterior[["between", "within", "passing"]] ** 2).mean(("chain", "draw")).to_pandas()
+        between, within, passing = noise.reindex(types).fillna(noise.mean()).to_numpy().T[..., None]
+        errors = passing + between * targets.between + within * targets.within
+        sd = stretch * np.sqrt(cells["rating_sd"].to_numpy() ** 2 + errors)
+    reported = np.isin(types, np.array(model.training.types)[model.training.reported])[:, None]
+    informed = reported | own["rating_sd"].notna().to_numpy()[:, None]
+    rating = np.where(informed, shift + stretch * cells["rating"].to_numpy().astype(float), np.nan)
+    return Prediction(
+        rating,
+        sd,
+        np.where(reported, cells["chance"].to_numpy().astype(float), np.nan),
+        not model.training.rated.any(),
+    )
+
+
+def from_table(name: str, source: Source, test: City) -> Prediction:
+    """Read `area_id`, `type`, the z-scored rating as `mean` and, if it is there, the `chance` of a report."""
+    columns = {key: Column(key, required=key != "chance") for key in ("area_id", "type", "mean", "chance")}
+    try:
+        rows, _, commas = read_table(source, columns)
+    except InputError as error:
+        raise InputError(f"In the predictions {name!r}: {error}") from None
+    rows, where = rows.dropna(how="all"), f"the predictions {name!r}"
+    area = positions(clean_ids(rows["area_id"], where), test.areas["area_id"])
+    # This library's own CSV files guard a type such as "=1" with an apostrophe.
+    kind = positions(
+        relabel(rows["type"], lambda label: fold(label).lstrip("'")),
+        pd.Series([fold(each).lstrip("'") for each in test.types]),
+    )
+    require(len(rows), f"There are no rows in {where}.")
+    require(
+        (area >= 0).all(),
+        f"Some areas in {where} are not in this city: {listing(rows['area_id'][area < 0].unique())}.",
+    )
+    require(
+        (kind >= 0).all(),
+        f"Some types in {where} are not in this city: {listing(rows['type'][kind < 0].unique())}. It has {listing(test.types)}.",
+    )
+    twice = rows[pd.DataFrame({"kind": kind, "area": area}).duplicated().to_numpy()]
+    require(twice.empty, f"Some areas are listed twice for one type in {where}: {listing(twice['area_id'])}.")
+    rating, sd, chance = np.full((3, *test.reports_observed.shape), np.nan)
+    for key, values in (("mean", rating), ("chance", chance)):
+        if key in rows:
+            values[kind, area] = parse_numbers(rows[key], f"column {key!r} of {where}", None, commas)
+    require(np.isfinite(rating).any(), f"Column 'mean' of {where} holds no numbers.")
+    return Prediction(rating, sd, chance, False)
