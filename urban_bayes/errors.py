@@ -8,6 +8,10 @@ class InputError(ValueError):
     """The data or the settings cannot be used. The message names the cause."""
 
 
+class FetchError(RuntimeError):
+    """A download failed. Running `fetch` again resumes it."""
+
+
 class DataWarning(UserWarning):
     """The data were usable, but something was filled in or cannot be identified."""
 

@@ -44,6 +44,8 @@ class City:
         For each (type, area), whether its rows are here. A split by area or type clears some.
     audit
         What was read, left out and filled in.
+    site_reports_only
+        Whether an inspected cell has only its sites' reports, as in the paper's released table.
     """
 
     name: str
@@ -65,6 +67,7 @@ class City:
     inspections_observed: np.ndarray
     audit: Audit
     simulated: bool = False
+    site_reports_only: bool = False
 
     @property
     def start(self) -> pd.Timestamp:

@@ -48,6 +48,9 @@ def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Co
         hits=spell_hits * fed,
         trials=spell_trials * fed,
     )
+    if city.site_reports_only:
+        trials[city.inspections["type"], city.inspections["area"]] = 0
+        hits = np.minimum(hits, trials)
     return Counts(
         city.design(), np.vstack([city.edges, city.bridges]), city.centres, hits, trials, sites, spells
     )
@@ -73,7 +76,7 @@ def _spell_reports(city: "City", spells: pd.DataFrame, numbers: np.ndarray) -> t
     trials = elapsed[spells["end"]] - elapsed[spells["period"]]
     if spells.empty:
         return np.zeros(0), trials
-    site, _ = match_reports(city.reports, city.inspections, city.site_shapes, city.match_distances)
+    site = match_reports(city.reports, city.inspections, city.site_shapes, city.match_distances)
     matched = site >= 0
     period = city.calendar.index(city.reports["day"].to_numpy()[matched])
     keys = distinct(np.searchsorted(numbers, site[matched]) * len(shares) + period)

@@ -68,12 +68,12 @@ def sites_by_id(reports: pd.DataFrame, inspections: pd.DataFrame) -> np.ndarray:
 
 def match_reports(
     reports: pd.DataFrame, inspections: pd.DataFrame, shapes: pd.Series, distances: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each report's site among those inspected, or a negative number, and its distance from it.
+) -> np.ndarray:
+    """Return each report's site among those inspected, or a negative number.
 
     `shapes` holds the sites that are lines or polygons, and `distances` the limit for each type.
     """
-    site, gap = reports["site"].to_numpy().copy(), np.zeros(len(reports), np.float32)
+    site = reports["site"].to_numpy().copy()
     free = np.flatnonzero((site == BY_DISTANCE) & reports["x"].notna().to_numpy())
     named = np.flatnonzero(site >= 0)
     site[named[~np.isin(site[named], inspections["site"])]] = NO_SITE
@@ -96,11 +96,9 @@ def match_reports(
             places, first = np.unique(places, axis=0, return_index=True)
             far, nearest = cKDTree(places).query(asked, distance_upper_bound=limit, workers=-1)
             found = np.flatnonzero(np.isfinite(far))
-            far, nearest = far[found], first[nearest[found]]
+            nearest = first[nearest[found]]
         else:
             tree = shapely.STRtree(np.where(shapely.is_missing(outlines), shapely.points(places), outlines))
-            (found, nearest), far = tree.query_nearest(
-                shapely.points(asked), limit, return_distance=True, all_matches=False
-            )
-        site[at[found]], gap[at[found]] = numbers[nearest], far
-    return site, gap
+            found, nearest = tree.query_nearest(shapely.points(asked), limit, all_matches=False)
+        site[at[found]] = numbers[nearest]
+    return site

@@ -12,6 +12,7 @@ from urban_bayes.data.city import City
 from urban_bayes.files import PathLike
 
 FORMAT, VERSION = "city", 1
+SCALARS = ("name", "simulated", "site_reports_only")
 TUPLES = ("covariates", "logged", "types", "lower_is_better", "feed")
 ARRAYS = {
     "centres": ("area", "axis"),
@@ -25,7 +26,7 @@ ARRAYS = {
 
 def save_city(city: City, path: PathLike) -> None:
     """Write a city."""
-    record = {name: getattr(city, name) for name in ("name", "simulated", *TUPLES)}
+    record = {name: getattr(city, name) for name in (*SCALARS, *TUPLES)}
     record |= {"calendar": asdict(city.calendar), "audit": asdict(city.audit)}
     groups = {
         "areas": netcdf.areas_to(city.areas),
@@ -44,14 +45,13 @@ def open_city(path: PathLike) -> City:
     record, groups = netcdf.read_groups(path, FORMAT, VERSION)
     shapes = groups["site_shapes"]
     return City(
-        name=record["name"],
-        simulated=record["simulated"],
         calendar=Calendar(**record["calendar"]),
         audit=Audit.from_dict(record["audit"]),
         areas=netcdf.areas_from(groups["areas"]),
         reports=netcdf.frame_from(groups["reports"]),
         inspections=netcdf.frame_from(groups["inspections"]),
         site_shapes=pd.Series(netcdf.shapes_from(shapes), shapes["site"].to_numpy(), dtype=object),
+        **{name: record[name] for name in SCALARS},
         **{name: tuple(record[name]) for name in TUPLES},
         **{name: groups["arrays"][name].to_numpy() for name in ARRAYS},
     )

@@ -1,0 +1,21 @@
+"""What a city holds, type by type."""
+
+import numpy as np
+import pandas as pd
+
+from urban_bayes.data.city import City
+from urban_bayes.data.sites import match_reports
+
+
+def type_overview(city: City) -> pd.DataFrame:
+    """Return each `type`'s `reports`, `inspections`, `sites`, `areas_inspected` and `reports_at_sites`."""
+    site = match_reports(city.reports, city.inspections, city.site_shapes, city.match_distances)
+    kinds, size = city.reports["type"].to_numpy(), len(city.types)
+    by_type = city.inspections.groupby("type").agg(
+        inspections=("site", "size"), sites=("site", "nunique"), areas_inspected=("area", "nunique")
+    )
+    table = pd.DataFrame({"type": city.types, "reports": np.bincount(kinds, minlength=size)})
+    table = table.join(by_type.reindex(table.index, fill_value=0)).assign(
+        reports_at_sites=np.bincount(kinds[site >= 0], minlength=size)
+    )
+    return table.sort_values(["inspections", "reports"], ascending=False, ignore_index=True)
