@@ -7,12 +7,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from urban_bayes import plots as plots
     from urban_bayes.data.areas import read_areas as read_areas
     from urban_bayes.data.build import build_city as build_city
     from urban_bayes.data.city import City as City
     from urban_bayes.data.loading import load_city as load_city
     from urban_bayes.data.readers import read_inspections as read_inspections
     from urban_bayes.data.readers import read_reports as read_reports
+    from urban_bayes.data.released import load_released as load_released
+    from urban_bayes.decisions.clusters import area_clusters as area_clusters
+    from urban_bayes.decisions.clusters import type_clusters as type_clusters
+    from urban_bayes.decisions.inspecting import inspect_next as inspect_next
+    from urban_bayes.decisions.priorities import priorities as priorities
+    from urban_bayes.decisions.priorities import shortlist as shortlist
+    from urban_bayes.decisions.reporting import covariate_effects as covariate_effects
+    from urban_bayes.decisions.reporting import odds_ratios as odds_ratios
+    from urban_bayes.decisions.reporting import under_reporting as under_reporting
     from urban_bayes.errors import ConvergenceWarning as ConvergenceWarning
     from urban_bayes.errors import DataWarning as DataWarning
     from urban_bayes.errors import InputError as InputError
@@ -20,10 +30,14 @@ if TYPE_CHECKING:
     from urban_bayes.evaluation.baselines import fit_baseline as fit_baseline
     from urban_bayes.evaluation.compare import compare as compare
     from urban_bayes.evaluation.compare import headline as headline
+    from urban_bayes.fetch.plan import fetch_data as fetch_data
     from urban_bayes.fitting import run_nuts as run_nuts
     from urban_bayes.fitting import run_svi as run_svi
     from urban_bayes.gnn.fitting import fit_gnn as fit_gnn
     from urban_bayes.model.settings import Priors as Priors
+    from urban_bayes.report.exports import write_geopackage as write_geopackage
+    from urban_bayes.report.exports import write_outputs as write_outputs
+    from urban_bayes.report.page import write_report as write_report
     from urban_bayes.results.estimates import Estimates as Estimates
     from urban_bayes.results.fit import Fit as Fit
     from urban_bayes.results.storage import load_fit as load_fit
@@ -38,19 +52,32 @@ _HOMES = {
     "InputError": "errors",
     "Priors": "model.settings",
     "agreement": "evaluation.agreement",
+    "area_clusters": "decisions.clusters",
     "build_city": "data.build",
     "compare": "evaluation.compare",
+    "covariate_effects": "decisions.reporting",
+    "fetch_data": "fetch.plan",
     "fit_baseline": "evaluation.baselines",
     "fit_gnn": "gnn.fitting",
     "headline": "evaluation.compare",
+    "inspect_next": "decisions.inspecting",
     "load_city": "data.loading",
     "load_fit": "results.storage",
+    "load_released": "data.released",
+    "odds_ratios": "decisions.reporting",
+    "priorities": "decisions.priorities",
     "read_areas": "data.areas",
     "read_inspections": "data.readers",
     "read_reports": "data.readers",
     "run_nuts": "fitting",
     "run_svi": "fitting",
+    "shortlist": "decisions.priorities",
     "simulate_city": "simulate.city",
+    "type_clusters": "decisions.clusters",
+    "under_reporting": "decisions.reporting",
+    "write_geopackage": "report.exports",
+    "write_outputs": "report.exports",
+    "write_report": "report.page",
 }
 __all__ = list(_HOMES)
 
@@ -58,6 +85,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("urban-bayes")
+    if name == "plots":
+        return import_module("urban_bayes.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'urban_bayes' has no attribute {name!r}")
     return getattr(import_module(f"urban_bayes.{_HOMES[name]}"), name)

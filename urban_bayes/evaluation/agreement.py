@@ -29,6 +29,19 @@ class Agreement(NamedTuple):
     outside: pd.DataFrame
 
 
+def check_same_data(fit: Estimates, gnn: Estimates) -> None:
+    """Refuse results of different cities or windows."""
+    ours, theirs = fit.training, gnn.training
+    require(
+        ours.map_key == theirs.map_key,
+        f"These results are of different cities: {ours.name!r} and {theirs.name!r}.",
+    )
+    require(
+        ours.calendar == theirs.calendar,
+        f"These results are of different windows: {ours.calendar} and {theirs.calendar}.",
+    )
+
+
 def agreement(fit: Fit, gnn: Estimates, prob: float = 0.9) -> Agreement:
     """Compare a posterior with a point estimate that was fitted to the same data.
 
@@ -39,15 +52,7 @@ def agreement(fit: Fit, gnn: Estimates, prob: float = 0.9) -> Agreement:
         isinstance(fit, Fit) and isinstance(gnn, Estimates),
         "Give the posterior first, and then the GNN's result.",
     )
-    ours, theirs = fit.training, gnn.training
-    require(
-        ours.map_key == theirs.map_key,
-        f"These results are of different cities: {ours.name!r} and {theirs.name!r}.",
-    )
-    require(
-        ours.calendar == theirs.calendar,
-        f"These results are of different windows: {ours.calendar} and {theirs.calendar}.",
-    )
+    check_same_data(fit, gnn)
 
     def beside(table: pd.DataFrame, other: pd.DataFrame, keys: list[str], how: str) -> pd.DataFrame:
         return table.merge(other[[*keys, "mean"]].rename(columns={"mean": "gnn"}), how, on=keys)

@@ -12,11 +12,11 @@ from urban_bayes.data.tables import Source
 from urban_bayes.errors import ConvergenceWarning, DataWarning, require, unknown
 from urban_bayes.evaluation import metrics
 from urban_bayes.evaluation.baselines import BASELINES, QUICK, fit_baseline
-from urban_bayes.evaluation.predictions import Prediction, check_fair, from_estimates, from_table
+from urban_bayes.evaluation.predictions import Prediction, check_fair, from_estimates, from_table, score_scale
 from urban_bayes.evaluation.targets import Scoring, targets_of
 from urban_bayes.results.estimates import Estimates, half_width
 from urban_bayes.results.fit import Fit
-from urban_bayes.results.training import Training, variant_counts
+from urban_bayes.results.training import Training, population_weights, variant_counts
 
 AVERAGE = "average"
 TOP_K = (5, 10, 20, 50)
@@ -109,7 +109,7 @@ def compare(
         list(BASELINES) if baselines == "all" else [baselines] if isinstance(baselines, str) else baselines
     )
     rivals = {name: fit_baseline(training, name) for name in names if name not in models} if training else {}
-    targets, scale = targets_of(test, scoring, train), _scale(training, test)
+    targets, scale = targets_of(test, scoring, train), score_scale(training, test)
     require(
         np.isfinite(targets.rating).any() or np.isfinite(targets.frequency).any(),
         "The test city has nothing to score.",
@@ -125,7 +125,7 @@ def compare(
         raise unknown("reference model", reference, predictions)
 
     rating = (targets.rating - scale[["mean"]].to_numpy()) / scale[["sd"]].to_numpy()
-    areas, population = len(test.areas), test.areas["population"]
+    areas = len(test.areas)
     resampled = np.random.default_rng(seed).multinomial(areas, np.full(areas, 1 / areas), bootstrap)
     setting = _Setting(
         test.types,
@@ -135,7 +135,7 @@ def compare(
             label: test.areas[name].to_numpy()
             for label, name in group_columns(test.covariates, groups).items()
         },
-        population.fillna(population.mean() if population.notna().any() else 1.0).to_numpy(),
+        population_weights(test.areas),
         np.vstack([np.ones(areas), resampled]),
         prob,
         min(budget, max(1, areas // 4)),
@@ -188,20 +188,6 @@ def _shared_training(
         known.values(),
         key=lambda each: (int(each.data["inspections"].sum()), int(each.data["hits"].sum())),
         default=None,
-    )
-
-
-def _scale(training: Training | None, test: City) -> pd.DataFrame:
-    """Return the training data's z-score constants, or the test city's for a type that they do not rate."""
-    own = test.rating_scale().replace({"sd": {0.0: 1.0}})
-    if training is None:
-        return own
-    return (
-        training.data[["rating_mean", "rating_sd"]]
-        .to_pandas()
-        .set_axis(["mean", "sd"], axis=1)
-        .reindex(own.index)
-        .fillna(own)
     )
 
 

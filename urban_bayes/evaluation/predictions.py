@@ -9,7 +9,7 @@ from urban_bayes.data.city import City
 from urban_bayes.data.tables import Column, Source, read_table
 from urban_bayes.data.values import clean_ids, fold, parse_numbers, positions, relabel
 from urban_bayes.errors import InputError, listing, require
-from urban_bayes.evaluation.targets import Targets
+from urban_bayes.evaluation.targets import Targets, targets_of
 from urban_bayes.results.estimates import Estimates
 from urban_bayes.results.training import Training
 
@@ -52,6 +52,33 @@ def check_fair(name: str, training: Training, test: City) -> None:
         )
 
 
+def score_scale(training: Training | None, test: City) -> pd.DataFrame:
+    """Return the training data's z-score constants, or the test city's for a type that they do not rate."""
+    own = test.rating_scale().replace({"sd": {0.0: 1.0}})
+    if training is None:
+        return own
+    return (
+        training.data[["rating_mean", "rating_sd"]]
+        .to_pandas()
+        .set_axis(["mean", "sd"], axis=1)
+        .reindex(own.index)
+        .fillna(own)
+    )
+
+
+def held_out(model: Estimates, test: City) -> pd.DataFrame:
+    """Return the predicted `mean` and `sd` beside the `observed` mean score, wherever a test city has one."""
+    check_fair("The model", model.training, test)
+    targets, scale = targets_of(test), score_scale(model.training, test)
+    prediction = from_estimates(model, test, scale, targets)
+    observed = (targets.rating - scale[["mean"]].to_numpy()) / scale[["sd"]].to_numpy()
+    kind, area = np.nonzero(np.isfinite(observed) & np.isfinite(prediction.rating))
+    require(len(kind), "The test city has no inspections of the types that the model rates.")
+    columns = {"mean": prediction.rating, "sd": prediction.sd, "observed": observed}
+    labels = {"area_id": test.areas["area_id"].to_numpy()[area], "type": np.array(test.types)[kind]}
+    return pd.DataFrame(labels | {name: values[kind, area] for name, values in columns.items()})
+
+
 def from_estimates(model: Estimates, test: City, scale: pd.DataFrame, targets: Targets) -> Prediction:
     """Put a result's ratings in the units of `scale`, whatever constants it was itself fitted with."""
     types, data = list(test.types), model.training.data
@@ -60,9 +87,8 @@ def from_estimates(model: Estimates, test: City, scale: pd.DataFrame, targets: T
     stretch = (own["rating_sd"] / scale["sd"]).fillna(1.0).to_numpy()[:, None]
     shift = ((own["rating_mean"] - scale["mean"]) / scale["sd"]).fillna(0.0).to_numpy()[:, None]
     sd = np.full(targets.rating.shape, np.nan)
-    if model.has_intervals and "between" in model.posterior:
-        noise = (model.posterior[["between", "within", "passing"]] ** 2).mean(("chain", "draw")).to_pandas()
-        between, within, passing = noise.reindex(types).fillna(noise.mean()).to_numpy().T[..., None]
+    if model.has_intervals:
+        between, within, passing = model.noise_variances().reindex(types).to_numpy().T[..., None]
         errors = passing + between * targets.between + within * targets.within
         sd = stretch * np.sqrt(cells["rating_sd"].to_numpy() ** 2 + errors)
     reported = np.isin(types, np.array(model.training.types)[model.training.reported])[:, None]

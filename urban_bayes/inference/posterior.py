@@ -104,6 +104,7 @@ def collect(batch: Batch, size: int, data: Inputs) -> Posterior:
     """Run batches until there are `size` draws."""
     zeros = np.zeros(data.hits.shape, np.float32)
     squares = dict.fromkeys(("rating", "logit", "chance"), zeros)
+    squares["propensity"] = np.zeros((len(data.sited) + 1, zeros.shape[1]), np.float32)
     mean = squares | {"smooth_logit": zeros, "smooth_rating": zeros[: len(data.sited)]}
     moments, batches = jax.device_put(Moments(np.int32(0), mean, squares)), []
     for _ in range(-(-size // BATCH)):
@@ -146,7 +147,24 @@ def _cells(
         "smooth_logit": state.logit,
         "smooth_rating": state.smooth_rating,
     }
-    return cells, {"rating": variance, "logit": logit_variance, "chance": chance * (1 - chance) / (total + 1)}
+    variances = {"rating": variance, "logit": logit_variance, "chance": chance * (1 - chance) / (total + 1)}
+    cells["propensity"], variances["propensity"] = _propensity(state, logit, logit_variance, level, data)
+    return cells, variances
+
+
+def _propensity(
+    state: State, logit: Array, variance: Array, level: Array, data: Inputs
+) -> tuple[Array, Array]:
+    """Return the log odds of reporting against an average area in the same condition: pooled, then by type."""
+    if not state.terms:
+        return jnp.zeros_like(logit[:1]), jnp.zeros_like(logit[:1])
+    rated, sited = len(data.sited), data.sited[:, None]
+    by_covariates = state.terms["theta"] @ data.covariates
+    habit = jnp.where(sited > 0, state.u, logit[:rated] - state.terms["alpha"] * state.rating - by_covariates)
+    taught = (data.trials[:rated].sum(axis=1) > 0).astype(float)
+    share, variance = taught / jnp.maximum(taught.sum(), 1), (1 - sited) * variance[:rated]
+    odds = jnp.vstack([state.pooled["theta"] @ data.covariates + share @ habit, by_covariates + habit])
+    return odds - (odds @ level)[:, None] * level, jnp.vstack([share**2 @ variance, variance])
 
 
 def _coefficients(state: State, level: Array, data: Inputs) -> dict[str, Array]:

@@ -42,6 +42,7 @@ class State(NamedTuple):
     features: Array  # (feature, area): the covariates, then the embeddings
     rating: Array  # (rated type, area)
     smooth_rating: Array  # the same without its rough part
+    u: Array  # (rated type, area)
     effects: Array  # (type, feature)
     field: derived.Field  # of the area logits
     w_smooth: Array  # (type, area)
@@ -55,7 +56,7 @@ def urban(data: Inputs, settings: ModelSettings) -> State:
     embedding = sum(_field("embedding", "dimension", derived.embedding_field(scales, data), data))
     features = jnp.concatenate([data.covariates, embedding])
     groups, pooled, terms = [], {}, {}
-    rating = smooth_rating = jnp.zeros((0, sizes.areas))
+    rating = smooth_rating = u = jnp.zeros((0, sizes.areas))
 
     if sizes.rated:
         pooled, terms = _rated_terms(scales, sizes, priors)
@@ -63,7 +64,7 @@ def urban(data: Inputs, settings: ModelSettings) -> State:
         smooth_rating = terms["mu"] + derived.rating_effects(terms) @ features + own_smooth
         rating = smooth_rating + own_rough
         scores = _inspections(rating, terms, data)
-        _site_reports(scores, terms, data)
+        u = _site_reports(scores, terms, data)
         effects, pooled["effect"] = _effects(
             "rated", derived.through_rating(terms, data), scales, sizes, priors
         )
@@ -88,7 +89,7 @@ def urban(data: Inputs, settings: ModelSettings) -> State:
         with numpyro.plate("area", sizes.areas):
             periods = ReportPeriods(logit, field.rough, data.trials, data.log_ways)
             numpyro.sample("area_reports", periods, obs=data.hits)
-    return State(scales, pooled, terms, features, rating, smooth_rating, effects, field, w_smooth, logit)
+    return State(scales, pooled, terms, features, rating, smooth_rating, u, effects, field, w_smooth, logit)
 
 
 def _scales(sizes: Sizes, priors: Priors) -> Values:
@@ -128,7 +129,7 @@ def _inspections(rating: Array, terms: Values, data: Inputs) -> CellScores:
     return scores
 
 
-def _site_reports(scores: CellScores, terms: Values, data: Inputs) -> None:
+def _site_reports(scores: CellScores, terms: Values, data: Inputs) -> Array:
     u = sum(_field("u", "rated_type", derived.field(terms["u_field"], data), data))
     centre, ratio = derived.site_levels(scores, terms, data)
     base = terms["c"] + terms["theta"] @ data.covariates + u
@@ -136,6 +137,7 @@ def _site_reports(scores: CellScores, terms: Values, data: Inputs) -> None:
     with numpyro.plate("site_group", len(groups.hits), dim=-2), numpyro.plate("block", len(groups.cell)):
         logit = site_logits(groups, base, terms["alpha"], centre, ratio)
         numpyro.sample("site_reports", SitePeriods(logit, groups.trials), obs=groups.hits)
+    return u
 
 
 def _effects(

@@ -140,6 +140,17 @@ class Estimates:
         )
         return table if units == "z" else table[np.repeat(rated, mean.shape[1])].reset_index(drop=True)
 
+    def noise_variances(self) -> pd.DataFrame:
+        """Return each type's score variance `between` sites, `within` a site, and `passing` with time.
+
+        An unrated type has the rated types' average.
+        """
+        names = ["between", "within", "passing"]
+        if names[0] not in self.posterior:
+            return pd.DataFrame(np.nan, self.training.types, names)
+        noise = (self.posterior[names] ** 2).mean(("chain", "draw")).to_pandas()
+        return noise.reindex(self.training.types).fillna(noise.mean())
+
     def bases(self) -> np.ndarray:
         """Say what each type's ratings rest on."""
         rated = self.training.rated

@@ -44,18 +44,20 @@ class Fit(Estimates):
         Each area has its posterior mean and SD. The errors that many areas share, through the covariates and
         the broad spatial patterns, come from the stored factors, and the rest is independent.
         """
+        shared, rng = self.shared_errors(type), np.random.default_rng(seed)
+        mean, sd = (self.cells[key].sel(type=type).to_numpy() for key in ("rating", "rating_sd"))
+        own = np.sqrt(sd**2 - np.sum(shared**2, axis=0)) * rng.standard_normal((size, len(mean)), np.float32)
+        return mean + rng.standard_normal((size, len(shared)), np.float32) @ shared + own
+
+    def shared_errors(self, type: str) -> np.ndarray:
+        """Return S (factor, area), where S'S is the covariance that different areas' ratings share."""
         if type not in self.training.types:
             raise unknown("type", type, self.training.types)
-        cells, rng = self.cells.sel(type=type), np.random.default_rng(seed)
-        mean, sd = cells["rating"].to_numpy(), cells["rating_sd"].to_numpy()
+        cells = self.cells[["factors", "patterns", "rating_sd"]].sel(type=type)
         shared = cells["factors"].to_numpy() @ cells["patterns"].to_numpy()
         # A well inspected area is pinned down, whatever the patterns around it do.
-        shared *= np.minimum(1, 0.9 * sd / (np.linalg.norm(shared, axis=0) + 1e-12))
-        own = np.sqrt(sd**2 - np.sum(shared**2, axis=0))
-        return (
-            mean
-            + rng.standard_normal((size, len(shared)), np.float32) @ shared
-            + own * rng.standard_normal((size, len(mean)), np.float32)
+        return shared * np.minimum(
+            1, 0.9 * cells["rating_sd"].to_numpy() / (np.linalg.norm(shared, axis=0) + 1e-12)
         )
 
     def __repr__(self) -> str:

@@ -26,7 +26,10 @@ def label_cells(
     def cells(values: np.ndarray) -> np.ndarray:
         return np.pad(values, ((0, len(back) - len(values)), (0, 0)), constant_values=np.nan)[back][:, slots]
 
-    mean, sd = ({name: cells(values) for name, values in group.items()} for group in (found.mean, found.sd))
+    mean, sd = (
+        {name: cells(values) for name, values in group.items() if name != "propensity"}
+        for group in (found.mean, found.sd)
+    )
     weights = found.draws["weights"].swapaxes(0, 1)[back]
     factors = (weights - weights.mean(axis=1, keepdims=True)) / np.sqrt(np.float32(weights.shape[1] - 1))
     if not counts.rated.any():  # minus the logit of a report has no scale of its own
@@ -44,6 +47,11 @@ def label_cells(
         "patterns": (("pattern", "area"), patterns[1:, slots].astype(np.float32)),
         "coefficient_basis": (("type",), coefficient_bases(counts)),
     }
+    if (taught := counts.rated & counts.reported).any():
+        rows = np.append(True, taught[counts.rated])
+        variables["reporter"] = (("reporter",), np.append("pooled", np.array(training.types)[taught]))
+        for name, group in (("propensity", found.mean), ("propensity_sd", found.sd)):
+            variables[name] = (("reporter", "area"), group["propensity"][rows][:, slots])
     smooth = Smooth(
         mean["smooth_rating"],
         mean["smooth_logit"],

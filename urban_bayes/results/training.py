@@ -64,6 +64,11 @@ class Training:
         """Whether each area has residents. One whose population is unknown counts as inhabited."""
         return (self.areas["population"] != 0).to_numpy()
 
+    @property
+    def population(self) -> np.ndarray:
+        """Each area's population as a weight: the average one where it is unknown."""
+        return population_weights(self.areas)
+
     def design(self) -> np.ndarray:
         """Return the covariates as z-scores, (area, covariate)."""
         return z_scores(self.areas[self.covariates], self.data["logged"].to_numpy())[0]
@@ -84,6 +89,12 @@ class Training:
                 else np.broadcast_to(values, shape).ravel()
             )
         return pd.DataFrame(table | {"name": self.areas["name"].array.take(area)})
+
+
+def population_weights(areas: pd.DataFrame) -> np.ndarray:
+    """Return the areas' populations, with the average where one is unknown, or equal weights if all are."""
+    population = areas["population"]
+    return population.fillna(population.mean() if population.notna().any() else 1.0).to_numpy()
 
 
 def variant_counts(city: City, variant: Variant, seed: int = 0) -> tuple[Counts, Training]:

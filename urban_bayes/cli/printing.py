@@ -1,0 +1,95 @@
+"""Tables and sentences for the terminal. Users' text is never read as markup or as control codes."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from urban_bayes.results.fit import Fit
+
+COLOURS = {"pass": "green", "review": "yellow", "fail": "bold red"}
+SHOWN_TYPES, SHOWN_AREAS = 5, 5
+
+
+def plain(value: object) -> str:
+    """Return text without the characters that would steer a terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", str(value))
+
+
+def say(text: object = "", style: str = "", *, error: bool = False) -> None:
+    """Print a line."""
+    Console(stderr=error).print(Text(plain(text), style), soft_wrap=True)
+
+
+def show(title: str, rows: "pd.DataFrame", digits: int = 2) -> None:
+    """Print a table."""
+
+    def cell(value: Any) -> Text:
+        if isinstance(value, float):
+            return Text("n/a" if value != value else f"{value:.{digits}f}")
+        return Text(f"{value:,}" if isinstance(value, int) else plain(value), COLOURS.get(str(value), ""))
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for name, column in rows.items():
+        table.add_column(
+            Text(plain(name).replace("_", " ")),
+            justify="left" if column.dtype.kind == "O" else "right",
+            overflow="fold",
+        )
+    for row in rows.itertuples(index=False):
+        table.add_row(*map(cell, row))
+    say(f"\n{title}", "bold")
+    Console().print(table)
+
+
+def show_fit(fit: "Fit", k: int | None) -> None:
+    """Print the coefficients, the worst areas and the checks."""
+    from urban_bayes.decisions.priorities import checked_k, priorities
+    from urban_bayes.report.findings import type_order
+
+    coefficients = fit.coefficients().drop(columns="basis")
+    shown = coefficients[coefficients["type"].isin(["pooled", *type_order(fit)[:SHOWN_TYPES]])]
+    if len(shown):
+        show("Coefficients: log odds of a report per SD, with 90% intervals", shown)
+    types = type_order(fit)[: min(SHOWN_TYPES, int(fit.training.rated.sum()) or SHOWN_TYPES)]
+    worst = priorities(fit, types, k).groupby("type", sort=False).head(SHOWN_AREAS)
+    labels = {"name": "area", "mean": "rating", "p_worst": f"P(worst {checked_k(fit, k)})"}
+    show(
+        "Worst areas: ratings in SDs of a score",
+        worst[["type", "name", "mean", "sd", "p_worst", "inspections"]].rename(columns=labels),
+    )
+    show("Checks", fit.checks())
+
+
+def show_comparison(comparison: "pd.DataFrame") -> None:
+    """Print the main averages, and each model's distance from the first in rating correlation."""
+    from urban_bayes.evaluation.compare import AVERAGE, headline
+
+    labels = {
+        "rating_correlation": "rating r",
+        "rating_rmse": "rating RMSE",
+        "report_correlation": "report r",
+        "report_rmse": "report RMSE",
+    }
+    show(
+        "On held-out data, averaged over types", headline(comparison).rename(columns=labels).reset_index(), 3
+    )
+    gaps = comparison[
+        (comparison["type"] == AVERAGE) & (comparison["metric"] == "rating_correlation")
+    ].dropna()
+    if len(gaps):
+        title = f"Rating correlation less that of {comparison['model'].iloc[0]}, with 90% bootstrap intervals"
+        show(title, gaps[["model", "types", "difference", "lower", "upper"]], 3)
+
+
+def show_files(paths: Sequence[Path]) -> None:
+    """Say what was written."""
+    say(f"\nWrote {', '.join(path.name for path in paths)} to {paths[0].parent}")

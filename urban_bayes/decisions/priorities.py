@@ -1,0 +1,173 @@
+"""Where it is worst, and how sure we are."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from urban_bayes.errors import require, unknown
+from urban_bayes.evaluation import metrics
+from urban_bayes.results.estimates import Estimates, half_width
+from urban_bayes.results.fit import Fit
+
+DRAWS = 1000
+
+
+class Shortlist(NamedTuple):
+    """The k areas to serve first, set against the k with the most reports.
+
+    Attributes
+    ----------
+    areas
+        The list, as rows of `priorities`, with whether each is `on_reports_list` too.
+    passed_over
+        The areas that report counts would choose, and the posterior does not.
+    serves
+        For each `list` and `covariate`, the representation `ratio`: its population-weighted mean in the listed
+        areas over the city's. The interval is over the posterior's worst k, or over resampled report counts.
+    """
+
+    areas: pd.DataFrame
+    passed_over: pd.DataFrame
+    serves: pd.DataFrame
+
+
+def default_k(fit: Fit) -> int:
+    """Return a list's default length: 20, or a tenth of the inhabited areas if that is fewer."""
+    return int(np.clip(fit.training.inhabited.sum() // 10, 1, 20))
+
+
+def checked_k(fit: Fit, k: int | None) -> int:
+    """Return a list's length, once it is known to make sense."""
+    require(isinstance(fit, Fit), "Decisions need a posterior, from run_svi or run_nuts.")
+    k, areas = default_k(fit) if k is None else k, int(fit.training.inhabited.sum())
+    require(
+        isinstance(k, int | np.integer) and 1 <= k < areas,
+        f"k must be from 1 to {areas - 1}, as there are {areas:,} inhabited areas.",
+    )
+    return int(k)
+
+
+def type_position(fit: Estimates, type: str) -> int:
+    """Return a type's position in a fit."""
+    if type not in fit.training.types:
+        raise unknown("type", type, fit.training.types)
+    return fit.training.types.index(type)
+
+
+def rank_draws(fit: Fit, type: str, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
+    """Draw each inhabited area's rank, as (draw, area), where 1 is the worst."""
+    order = np.argsort(fit.rating_draws(type, draws, seed).compress(fit.training.inhabited, axis=1), axis=1)
+    ranks = np.empty(order.shape, np.int32)
+    np.put_along_axis(ranks, order, np.arange(1, order.shape[1] + 1, dtype=np.int32)[None], axis=1)
+    return ranks
+
+
+def priorities(
+    fit: Fit,
+    types: str | Sequence[str] | None = None,
+    k: int | None = None,
+    *,
+    threshold: float | None = None,
+    prob: float = 0.9,
+    draws: int = DRAWS,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Rank the inhabited areas, for one type, some, or all.
+
+    Parameters
+    ----------
+    k
+        How many areas count as the worst: by default 20, or a tenth of a small city.
+    threshold
+        A score in the inspector's own units, for rated types.
+
+    Returns
+    -------
+    DataFrame
+        Worst first within each `type`: `area_id`, `name`, the rating's `mean` and `sd`, `p_worst` (the
+        probability of being among the worst k), the `rank` with an interval from `rank_lower` to `rank_upper`,
+        `inspections`, `reports` and `report_rank`. With a threshold, `p_threshold` is the probability of being
+        worse than it: below it, or above it on a lower-is-better scale.
+    """
+    k, training = checked_k(fit, k), fit.training
+    half_width(prob)
+    require(20 <= draws <= 100_000, "draws must be from 20 to 100,000.")
+    rated = np.array(training.types)[training.rated].tolist()
+    names = (
+        [types]
+        if isinstance(types, str)
+        else types or (training.types if threshold is None else rated or training.types)
+    )
+    areas = training.areas.loc[training.inhabited, ["area_id", "name"]].reset_index(drop=True)
+    tables = []
+    for name in names:
+        at, ranks = type_position(fit, name), np.sort(rank_draws(fit, name, draws, seed).T.copy(), axis=1)
+        mean, sd = (
+            fit.cells[key].to_numpy()[at, training.inhabited].astype(float) for key in ("rating", "rating_sd")
+        )
+        inspections, reports = (
+            training.data[key].to_numpy()[at, training.inhabited] for key in ("inspections", "reports")
+        )
+        chance, tail = np.mean(ranks <= k, axis=1), int(draws * (1 - prob) / 2)
+        order = np.lexsort((mean, -chance))
+        columns = {"type": name, "mean": mean, "sd": sd, "p_worst": chance, "rank": np.argsort(order) + 1}
+        columns |= {
+            "rank_lower": ranks[:, tail],
+            "rank_upper": ranks[:, -1 - tail],
+            "inspections": inspections,
+            "reports": reports,
+        }
+        columns["report_rank"] = len(reports) + 1 - np.searchsorted(np.sort(reports), reports, side="right")
+        if threshold is not None:
+            require(name in rated, f"{name!r} has no inspections, so it has no units for a threshold.")
+            scale = training.data.isel(type=at)
+            cut = (threshold * (-1 if scale["lower_is_better"] else 1) - float(scale["rating_mean"])) / float(
+                scale["rating_sd"]
+            )
+            columns["p_threshold"] = ndtr((cut - mean) / sd)
+        tables.append(pd.concat([areas, pd.DataFrame(columns)], axis=1).iloc[order])
+    return pd.concat(tables, ignore_index=True)
+
+
+def shortlist(
+    fit: Fit, type: str, k: int | None = None, *, prob: float = 0.9, draws: int = DRAWS, seed: int = 0
+) -> Shortlist:
+    """List the k areas that are most probably among the worst k, and compare with going by report counts."""
+    k, training = checked_k(fit, k), fit.training
+    table = priorities(fit, type, k, prob=prob, draws=draws, seed=seed)
+    areas = training.areas[training.inhabited]
+    rows = table.set_index("area_id").loc[areas["area_id"]].reset_index()
+    reports, listed = rows["reports"].to_numpy(), (rows["rank"] <= k).to_numpy()
+    rng = np.random.default_rng(seed)
+
+    def most(counts: np.ndarray) -> np.ndarray:
+        shaken = counts + rng.random(counts.shape) / 2  # ties go at random
+        return shaken >= np.partition(shaken, -k, axis=1)[:, [-k]]
+
+    lists = {"posterior": np.vstack([listed, rank_draws(fit, type, draws, seed) <= k])}
+    if reports.any():
+        lists["report counts"] = most(np.vstack([reports, rng.poisson(reports, (draws, len(reports)))]))
+    by_reports = table["area_id"].isin(areas["area_id"][lists["report counts"][0]] if reports.any() else [])
+    population, serves = training.population[training.inhabited], []
+    for name, chosen in lists.items():
+        for covariate in training.covariates:
+            ratios = metrics.representation(
+                chosen, areas[covariate].to_numpy(), population, np.ones((1, len(areas)))
+            )
+            serves.append(
+                (name, covariate, ratios[0], *np.quantile(ratios[1:], [0.5 - prob / 2, 0.5 + prob / 2]))
+            )
+    return Shortlist(
+        table.assign(on_reports_list=by_reports).head(k),
+        table[by_reports & (table["rank"] > k)].sort_values("report_rank", ignore_index=True),
+        pd.DataFrame(serves, columns=["list", "covariate", "ratio", "lower", "upper"]),
+    )
+
+
+def reliability(fit: Fit) -> pd.Series:
+    """Return, for each type, the share of the variance between inhabited areas that the data resolve."""
+    mean, sd = (fit.cells[key].to_numpy()[:, fit.training.inhabited] for key in ("rating", "rating_sd"))
+    return pd.Series(mean.var(axis=1) / (mean.var(axis=1) + np.mean(sd**2, axis=1)), fit.training.types)

@@ -1,0 +1,57 @@
+"""How well a result recovers a simulated city's truth."""
+
+import numpy as np
+import pandas as pd
+
+from urban_bayes.results.estimates import Estimates
+from urban_bayes.simulate.city import Truth
+
+GROUPS = ("coefficients", "rated, inspected", "rated, uninspected", "unrated")
+
+
+def beside_truth(result: Estimates, truth: Truth, prob: float = 0.9) -> pd.DataFrame:
+    """Return the ratings with the true `value`, and a `group` by what the result knew of each cell."""
+    cells = result.ratings(prob).merge(truth.ratings, on=["area_id", "type"])
+    scale = (
+        result.training.data[["rating_mean", "rating_sd"]]
+        .to_pandas()
+        .reindex(cells["type"])
+        .set_index(cells.index)
+    )
+    # A fit to part of the inspections has z-scores of its own.
+    value = ((cells["score"] - scale["rating_mean"]) / scale["rating_sd"]).fillna(cells["value"])
+    group = np.where(
+        cells["basis"] != "inspections", GROUPS[3], np.where(cells["inspections"] > 0, *GROUPS[1:3])
+    )
+    return cells.assign(value=value, group=group)
+
+
+def coverage(fit: Estimates, truth: Truth, prob: float = 0.9) -> pd.Series:
+    """Return the share of true values inside their intervals, for each of `GROUPS`."""
+    coefficients = (
+        fit.coefficients(prob).merge(truth.coefficients, on=["type", "term"]).assign(group=GROUPS[0])
+    )
+    rows = pd.concat([coefficients, beside_truth(fit, truth, prob)], ignore_index=True)
+    return rows["value"].between(rows["lower"], rows["upper"]).groupby(rows["group"]).mean().reindex(GROUPS)
+
+
+def rating_correlation(result: Estimates, truth: Truth) -> pd.Series:
+    """Return the correlation with the true ratings, averaged over types.
+
+    It is given for the "rated" types, for their "inspected" areas alone, and for the "unrated" types.
+    """
+    cells = (
+        result.training.cell_table(mean=result.cells["rating"].to_numpy())
+        .merge(truth.ratings, on=["area_id", "type"])
+        .dropna(subset="mean")
+    )
+    parts = {
+        "rated": cells[cells["rated"]],
+        "inspected": cells[cells["inspected"]],
+        "unrated": cells[~cells["rated"]],
+    }
+    found = {
+        name: [part["mean"].corr(part["value"]) for _, part in rows.groupby("type") if part["mean"].std() > 0]
+        for name, rows in parts.items()
+    }
+    return pd.Series({name: np.mean(values) if values else np.nan for name, values in found.items()})
