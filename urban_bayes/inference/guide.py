@@ -1,4 +1,4 @@
-"""The structured guide: scales, embeddings, coefficients, smooth weights, then rough terms."""
+"""The structured guide: scales, coefficients, embeddings, smooth weights, then rough terms."""
 
 from typing import Any, NamedTuple
 
@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpyro
 from jax import Array
-from numpyro.distributions import Normal
+from numpyro.distributions import Delta, Normal
 
 from urban_bayes.inference.messages import Evidence, Message, draw, draw_terms
+from urban_bayes.inference.patchy import Patches, draw_weights
 from urban_bayes.model import derived
 from urban_bayes.model.fields import to_areas, to_weights
 from urban_bayes.model.inputs import Inputs
@@ -37,24 +38,27 @@ class _Logits(NamedTuple):
     rough_variance: Array
 
 
-def guide(messages: Messages, data: Inputs, settings: ModelSettings) -> None:
+def guide(messages: Messages, patches: Patches | None, data: Inputs, settings: ModelSettings) -> None:
     """Draw every latent site of `urban`, each given those before it."""
     sizes = sizes_of(data, settings)
-    scales = guide_scales(messages, sizes, settings)
-    terms = guide_terms(messages, scales, sizes, settings)[1] if sizes.rated else {}
-    nothing = jnp.zeros((sizes.dimensions, sizes.areas))
-    embedding = _field("embedding", nothing, derived.embedding_field(scales, data), messages, data)
-    design = jnp.concatenate([jnp.ones((1, sizes.areas)), data.covariates, embedding])
+    scales = _scales(messages, sizes, settings)
+    design = jnp.concatenate(
+        [jnp.ones((1, sizes.areas)), data.covariates, _embedding(scales, messages, data)]
+    )
     design_weights = to_weights(data.vectors, design)
     b = draw("b", _heard(messages["b"]), mean=INTERCEPT_PRIOR[0], sd=INTERCEPT_PRIOR[1])
     groups = []
 
-    if sizes.rated:
+    if patches is not None:
+        terms = _terms(messages, scales, sizes, settings)
         scores = cell_scores(data.inspections, *derived.noise_sds(terms))
-        _site_habit(scores, terms, messages, data, settings)
         free = _effects("rated", derived.through_rating(terms, data), messages, scales, sizes, settings)
         effects = jnp.concatenate([b[: sizes.rated], derived.rated_effects(free, terms, data)], axis=1)
-        own_weights, logits = _own_smooth(terms, effects, design_weights, messages, data)
+        rating = jnp.concatenate([terms["mu"], derived.rating_effects(terms)], axis=1) @ design
+        so_far = jnp.concatenate([rating, _site_logit(scores, terms, data, settings)])
+        rated_weights, logits = _rated_smooth(
+            so_far, terms, effects, effects @ design_weights, messages, patches, data
+        )
         groups.append(logits)
     if unrated := sizes.types - sizes.rated:
         free = _effects("unrated", jnp.zeros((unrated, len(design) - 1)), messages, scales, sizes, settings)
@@ -66,51 +70,48 @@ def guide(messages: Messages, data: Inputs, settings: ModelSettings) -> None:
         groups.append(_Logits(effects, effects @ design_weights, habit, habit.rough**2))
 
     logits = jax.tree.map(lambda *parts: jnp.concatenate(parts), *groups)
-    message, sd = messages["w_smooth"], logits.habit.smooth
-    precision = _smooth_precision(message, messages["w_noise"], logits.rough_variance)
-    w_weights = sd * draw("w_smooth", Evidence(message.target - logits.weights, sd, precision))
-    if sizes.rated:
-        _own_rough(scores, terms, groups[0], design, own_weights, w_weights[: sizes.rated], messages, data)
+    sd, precision = logits.habit.smooth, _smooth_precision("w", logits.rough_variance, messages)
+    w_weights = sd * draw("w_smooth", Evidence(messages["w_smooth"].target - logits.weights, sd, precision))
+    if patches is not None:
+        smooth = to_areas(data.vectors, jnp.concatenate([rated_weights, w_weights[: sizes.rated]]))
+        _rated_rough(scores, terms, groups[0].effects @ design, so_far, smooth, messages, data)
 
 
-def guide_scales(messages: Messages, sizes: Sizes, settings: ModelSettings) -> Values:
-    """Draw the scales that all types share."""
+def _heard(message: Message, so_far: Array | float = 0.0, loading: Array | float = 1.0) -> Evidence:
+    return Evidence(message.target - so_far, loading, jnp.exp(message.log_precision))
+
+
+def _smooth_precision(
+    name: str, rough_variance: Array, messages: Messages, noise: Array | float = 1.0
+) -> Array:
+    """A smooth weight is seen through the cells' sampling noise and their rough terms."""
+    rows = slice(len(rough_variance))
+    sampling = noise * jnp.exp(messages[f"{name}_noise"][rows])
+    return jnp.exp(messages[f"{name}_smooth"].log_precision[rows]) / (sampling + rough_variance)
+
+
+def _scales(messages: Messages, sizes: Sizes, settings: ModelSettings) -> Values:
     message = messages["log_scales"]
     logs = numpyro.sample("log_scales", Normal(message.target, jnp.sqrt(message.noise)).to_event(1))
     return derived.unpack(jnp.exp(logs), scale_medians(sizes, settings.priors))
 
 
-def guide_terms(
-    messages: Messages, scales: Values, sizes: Sizes, settings: ModelSettings
-) -> tuple[Values, Values]:
+def _terms(messages: Messages, scales: Values, sizes: Sizes, settings: ModelSettings) -> Values:
     """Draw the pooled terms and each rated type's, with a full covariance."""
     prior, layout = derived.packed(rated_terms(scales, sizes, settings.priors))
     standard = Normal().expand((sizes.rated + 1, len(prior.mean))).to_event(2)
     noise = numpyro.sample("term_noise", standard, infer={"is_auxiliary": True})
-    pooled, terms = draw_terms(prior, messages["terms"], noise)
-    return derived.unpack(pooled, layout), derived.unpack(terms, layout)
+    return derived.unpack(draw_terms(prior, messages["terms"], noise), layout)
 
 
-def _heard(message: Message) -> Evidence:
-    return Evidence(message.target, 1.0, jnp.exp(message.log_precision))
-
-
-def _smooth_precision(message: Message, sampling_noise: Array, rough_variance: Array) -> Array:
-    """A smooth weight is seen through the cells' sampling noise and their rough terms."""
-    return jnp.exp(message.log_precision) / (jnp.exp(sampling_noise) + rough_variance)
-
-
-def _field(name: str, so_far: Array, field: derived.Field, messages: Messages, data: Inputs) -> Array:
-    """Draw a field that one likelihood sees, on top of `so_far`."""
-    message = messages[f"{name}_smooth"]
-    precision = _smooth_precision(message, messages[f"{name}_noise"], field.rough**2)
-    residual = message.target - to_weights(data.vectors, so_far)
-    smooth = to_areas(
-        data.vectors, field.smooth * draw(f"{name}_smooth", Evidence(residual, field.smooth, precision))
+def _embedding(scales: Values, messages: Messages, data: Inputs) -> Array:
+    field = derived.embedding_field(scales, data)
+    precision = _smooth_precision("embedding", field.rough**2, messages)
+    weights = draw("embedding_smooth", Evidence(messages["embedding_smooth"].target, field.smooth, precision))
+    smooth = to_areas(data.vectors, field.smooth * weights)
+    return smooth + field.rough * draw(
+        "embedding_rough", _heard(messages["embedding_rough"], smooth, field.rough)
     )
-    message = messages[f"{name}_rough"]
-    evidence = Evidence(message.target - so_far - smooth, field.rough, jnp.exp(message.log_precision))
-    return smooth + field.rough * draw(f"{name}_rough", evidence)
 
 
 def _effects(
@@ -124,61 +125,65 @@ def _effects(
     return draw(f"{group}_effects", _heard(message), mean=expected + pooled, sd=spread, event=1)
 
 
-def _site_habit(
-    scores: CellScores, terms: Values, messages: Messages, data: Inputs, settings: ModelSettings
-) -> None:
+def _site_logit(scores: CellScores, terms: Values, data: Inputs, settings: ModelSettings) -> Array:
+    """Return the logit of each cell's average site, without its habit."""
     centre, ratio = derived.site_levels(scores, terms, data)
     reliability = 1 / (1 + (settings.site_covariate == "level") * ratio / data.inspections.visits)
     sites = data.inspections.sites
     deviation = jnp.sum(reliability[:, :, None] * (data.inspections.totals - sites * centre[:, None]), axis=1)
     mean_level = centre + deviation / jnp.maximum(sites.sum(axis=1), 1)
-    so_far = terms["c"] + terms["alpha"] * mean_level + terms["theta"] @ data.covariates
-    _field("u", so_far, derived.field(terms["u_field"], data), messages, data)
+    return terms["c"] + terms["alpha"] * mean_level + terms["theta"] @ data.covariates
 
 
-def _rating_effects(terms: Values) -> Array:
-    return jnp.concatenate([terms["mu"], derived.rating_effects(terms)], axis=1)
-
-
-def _own_smooth(
-    terms: Values, effects: Array, design_weights: Array, messages: Messages, data: Inputs
+def _rated_smooth(
+    so_far: Array,
+    terms: Values,
+    effects: Array,
+    explained: Array,
+    messages: Messages,
+    patches: Patches,
+    data: Inputs,
 ) -> tuple[Array, _Logits]:
-    """Draw the ratings' own smooth weights, which the scores see, and the reports through their habit."""
-    rated = len(effects)
-    own, habit = derived.field(terms["own_field"], data), derived.field(terms["w_field"], data)
-    slope = derived.area_slope(terms, data)
-    explained, rough_variance = effects @ design_weights, habit.rough**2 + (slope * own.rough) ** 2
-    scored, reported = messages["own_smooth"], Message(*(each[:rated] for each in messages["w_smooth"]))
-    by_scores = _smooth_precision(scored, messages["own_noise"], own.rough**2)
-    by_reports = _smooth_precision(reported, messages["w_noise"][:rated], rough_variance)
-    weights = own.smooth * draw(
-        "own_smooth",
-        Evidence(scored.target - _rating_effects(terms) @ design_weights, own.smooth, by_scores),
-        Evidence(reported.target - explained, slope * own.smooth, 1 / (1 / by_reports + habit.smooth**2)),
+    """Draw the smooth weights of the ratings' own fields, and then of the habits at sites, as one stack.
+
+    The areas' reports see the first too, through their own habit.
+    """
+    rated, slope = len(effects), derived.area_slope(terms, data)
+    fields = derived.field(jnp.concatenate([terms["own_field"], terms["u_field"]]), data)
+    habit = derived.field(terms["w_field"], data)
+    rough_variance = habit.rough**2 + (slope * fields.rough[:rated]) ** 2
+    by_reports = 1 / (1 / _smooth_precision("w", rough_variance, messages) + habit.smooth**2)
+    reports = Evidence(
+        messages["w_smooth"].target[:rated] - explained, slope * fields.smooth[:rated], by_reports
     )
-    return weights, _Logits(effects, explained + slope * weights, habit, rough_variance)
+    reports = Evidence(*(jnp.pad(each, ((0, rated), (0, 0))) for each in reports))
+    noise = jnp.exp(2 * jnp.pad(terms["log_noise"], ((0, rated), (0, 0))))
+    precision = _smooth_precision("rated", fields.rough**2, messages, noise)
+    target = messages["rated_smooth"].target
+    standard, log_jacobian = draw_weights(
+        so_far, fields.smooth, target, precision, reports, patches, data.vectors
+    )
+    for name, rows in (("own_smooth", slice(rated)), ("u_smooth", slice(rated, None))):
+        numpyro.sample(name, Delta(standard[rows], log_jacobian[rows, None] / standard.shape[1]))
+    weights = fields.smooth * standard
+    return weights, _Logits(effects, explained + slope * weights[:rated], habit, rough_variance)
 
 
-def _own_rough(
+def _rated_rough(
     scores: CellScores,
     terms: Values,
-    logits: _Logits,
-    design: Array,
-    own_weights: Array,
-    w_weights: Array,
+    logit: Array,
+    so_far: Array,
+    smooth: Array,
     messages: Messages,
     data: Inputs,
 ) -> None:
-    """Draw the ratings' own rough terms. The scores are Gaussian, so they are their own exact message."""
-    rough, slope = derived.field(terms["own_field"], data).rough, derived.area_slope(terms, data)
-    own, habit = jnp.split(to_areas(data.vectors, jnp.concatenate([own_weights, w_weights])), 2)
-    reported = messages["own_rough"]
-    draw(
-        "own_rough",
-        Evidence(scores.mean - _rating_effects(terms) @ design - own, rough, scores.precision),
-        Evidence(
-            reported.target - logits.effects @ design - slope * own - habit,
-            slope * rough,
-            1 / (reported.noise + logits.habit.rough**2),
-        ),
+    """Draw the rough terms. The scores are Gaussian, so they are their own exact message."""
+    (rating, site_logit), (own, u, w) = jnp.split(so_far, 2), jnp.split(smooth, 3)
+    own_sd, u_sd, w_sd = (jnp.exp(terms[f"{name}_field"][:, 1:2]) for name in ("own", "u", "w"))
+    slope, reported = derived.area_slope(terms, data), messages["own_rough"]
+    by_reports = Evidence(
+        reported.target - logit - slope * own - w, slope * own_sd, 1 / (reported.noise + w_sd**2)
     )
+    draw("own_rough", Evidence(scores.mean - rating - own, own_sd, scores.precision), by_reports)
+    draw("u_rough", _heard(messages["u_rough"], site_logit + u, u_sd))

@@ -55,7 +55,7 @@ def draw(name: str, *evidence: Evidence, mean: AnyArray = 0.0, sd: AnyArray = 1.
     return numpyro.sample(name, Normal(mean + pull / precision, precision**-0.5).to_event(event))
 
 
-def draw_terms(prior: Term, message: JointMessage, noise: Array) -> tuple[Array, Array]:
+def draw_terms(prior: Term, message: JointMessage, noise: Array) -> Array:
     """Sample the pooled terms with the types' integrated out, and then each type's given them.
 
     `noise` is standard normal, with one row for the pooled terms and one for each type.
@@ -82,4 +82,5 @@ def draw_terms(prior: Term, message: JointMessage, noise: Array) -> tuple[Array,
         log_jacobian = jnp.log(jnp.diagonal(factor, axis1=-2, axis2=-1) / prior.spread).sum(axis=-1)
         return numpyro.sample(name, Delta(prior.mean + prior.spread * value, log_jacobian, event_dim=1))
 
-    return emit("pooled", pooled, of_pool), emit("terms", terms, of_type)
+    emit("pooled", pooled, of_pool)
+    return emit("terms", terms, of_type)

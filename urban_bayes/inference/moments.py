@@ -21,7 +21,6 @@ class Regression(NamedTuple):
     log_field: np.ndarray  # (field, 3)
     log_field_precision: np.ndarray
     smooth_target: np.ndarray  # (field, weight)
-    smooth_precision: np.ndarray  # (field, 1)
 
 
 def _by_district(values: np.ndarray, matrices: tuple[np.ndarray, ...]) -> np.ndarray:
@@ -85,8 +84,8 @@ def regress(
 
     weight = 1 / (noise + variance)
     seen = weight.mean(axis=1, keepdims=True) + TINY**2
-    reach = 4.0
-    gain = 1 / (1 + reach**2 * data.roughness) ** 2
+    reach = 6.0
+    gain = (1 + reach**2 * data.roughness) ** -1.5
     smooth_variance = variance * gain * areas / gain.sum()
     share = smooth_variance * seen / (1 + smooth_variance * seen)
     # Damped steps, since the areas that have data may bunch together.
@@ -108,7 +107,6 @@ def regress(
         log_field=np.log(np.hstack([np.sqrt(variance), np.sqrt(variance), np.full_like(variance, reach)])),
         log_field_precision=np.hstack([smooth_count, rough_count, smooth_count / 6]) + 0.05,
         smooth_target=effects @ design_weights + weights / (share + 1e-6),
-        smooth_precision=seen,
     )
 
 

@@ -11,6 +11,7 @@ from urban_bayes.inference import moments
 from urban_bayes.inference.guide import Messages
 from urban_bayes.inference.messages import JointMessage, Message
 from urban_bayes.inference.moments import TINY, Regression
+from urban_bayes.inference.patchy import Patches, patches_of
 from urban_bayes.model.inputs import Inputs
 from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.terms import Sizes, rated_terms, scale_medians, sizes_of
@@ -21,6 +22,7 @@ class Start(NamedTuple):
 
     messages: Messages
     steps: Messages
+    patches: Patches | None = None
 
 
 class _Scores(NamedTuple):
@@ -29,6 +31,14 @@ class _Scores(NamedTuple):
     variance: np.ndarray
     reliability: np.ndarray
     repeats: np.ndarray
+
+
+class _Sites(NamedTuple):
+    alpha: np.ndarray
+    alpha_precision: np.ndarray
+    target: np.ndarray  # the logit of each cell's average site
+    precision: np.ndarray
+    fit: Regression
 
 
 def warm_start(data: Inputs, settings: ModelSettings) -> Start:
@@ -46,7 +56,7 @@ def warm_start(data: Inputs, settings: ModelSettings) -> Start:
     _add(start, "log_scales", medians, np.full_like(medians, 10.0), least=0.5)
     diagonal = np.einsum("kii->ki", area.precision)
     _add(start, "b", area.effects[:, :1], diagonal[:, :1], least=0.05)
-    _add_smooth(start, "w", area)
+    _add_smooth(start, "w", area.smooth_target, area.weight, np.exp(2 * area.log_field[:, 1:2]))
     heard = np.einsum("ka,kd->da", area.weight, area.effects[:, len(known) :] ** 2) + 0.05
 
     for group, rows in (("rated", slice(sizes.rated)), ("unrated", slice(sizes.rated, None))):
@@ -58,15 +68,16 @@ def warm_start(data: Inputs, settings: ModelSettings) -> Start:
     if sizes.rated:
         rating = moments.regress(design, scores.mean, scores.precision, data, priors.rating_scale)
         heard += np.einsum("ka,kd->da", rating.weight, rating.effects[:, len(known) :] ** 2)
-        _add_smooth(start, "own", rating)
         rated = Regression(*(each[: sizes.rated] for each in area))
         _add(start, "own_rough", cells[0][: sizes.rated], cells[1][: sizes.rated] + TINY**2, most=3.0)
-        _add_terms(start, rating, rated, scores, data, settings)
+        sites = _sites(rating, scores, data, settings)
+        _add(start, "u_rough", sites.target, sites.precision + TINY**2, most=3.0)
+        _add_terms(start, rating, rated, sites, scores, data, settings)
+        start = _add_rated_smooth(start, rating, sites, scores, data)
 
     _add(start, "embedding_rough", embedding, heard, most=3.0)
-    seen = heard.mean(axis=1, keepdims=True)
-    weights = moments.project(data.vectors, embedding)
-    _add_weights(start, "embedding", weights, 1 / (1 / seen + 0.3), np.full_like(seen, 0.3))
+    weights, rough = moments.project(data.vectors, embedding), np.full((sizes.dimensions, 1), 0.3)
+    _add_smooth(start, "embedding", weights, 1 / (1 / heard + rough), rough)
     return start
 
 
@@ -77,17 +88,34 @@ def _add(
     start.steps[name] = Message(np.clip(precision**-0.5, least, most), np.full_like(precision, 0.6))
 
 
-def _add_weights(
-    start: Start, name: str, target: np.ndarray, precision: np.ndarray, rough: np.ndarray
-) -> None:
-    noise = np.maximum(1 / precision - rough, 0.1 / precision)
-    start.messages[f"{name}_smooth"] = Message(target, np.zeros_like(precision))
-    start.steps[f"{name}_smooth"] = Message(np.minimum(precision**-0.5, 30), np.full_like(precision, 0.5))
+def _add_smooth(start: Start, name: str, target: np.ndarray, weight: np.ndarray, rough: np.ndarray) -> None:
+    """Start the messages of smooth weights, from the precision that each cell has after its rough term."""
+    seen = weight.mean(axis=1, keepdims=True) + TINY**2
+    covered = seen**2 / np.mean((weight + TINY**2) ** 2, axis=1, keepdims=True)
+    noise = np.maximum(covered / seen - rough, 0.1 * covered / seen)
+    start.messages[f"{name}_smooth"] = Message(target, np.log(covered))
+    start.steps[f"{name}_smooth"] = Message(np.minimum(seen**-0.5, 30), np.full_like(seen, 0.5))
     start.messages[f"{name}_noise"], start.steps[f"{name}_noise"] = np.log(noise), np.full_like(noise, 0.5)
 
 
-def _add_smooth(start: Start, name: str, fit: Regression) -> None:
-    _add_weights(start, name, fit.smooth_target, fit.smooth_precision, np.exp(2 * fit.log_field[:, 1:2]))
+def _add_rated_smooth(
+    start: Start, rating: Regression, sites: _Sites, scores: _Scores, data: Inputs
+) -> Start:
+    parts = (
+        (fit.smooth_target, fit.weight, np.exp(2 * fit.log_field[:, 1:2])) for fit in (rating, sites.fit)
+    )
+    target, weight, rough = map(np.vstack, zip(*parts, strict=True))
+    patches = patches_of(np.vstack([scores.mean, sites.target]), weight, data.vectors)
+    count, districts, broad, _ = patches.gram.shape
+    fine = np.arange(len(data.roughness)) % (len(data.roughness) // districts) >= broad
+    _add_smooth(start, "rated", target * fine, weight, rough)
+    target, log_precision = start.messages["rated_smooth"]
+    start.messages["rated_smooth"] = Message(target, np.repeat(log_precision, 2, axis=1))
+    # A broad weight's message is only a small correction.
+    step = start.steps["rated_smooth"]
+    start.steps["rated_smooth"] = step._replace(target=step.target * np.where(fine, 1.0, 0.3))
+    start.messages["rated_noise"][: count // 2] -= np.log(scores.variance)[:, None]
+    return start._replace(patches=patches)
 
 
 def _scores(data: Inputs) -> _Scores:
@@ -119,7 +147,13 @@ def _embedding(known: np.ndarray, scores: _Scores, data: Inputs, sizes: Sizes) -
 
 
 def _add_terms(
-    start: Start, rating: Regression, area: Regression, scores: _Scores, data: Inputs, settings: ModelSettings
+    start: Start,
+    rating: Regression,
+    area: Regression,
+    sites: _Sites,
+    scores: _Scores,
+    data: Inputs,
+    settings: ModelSettings,
 ) -> None:
     sizes, priors = sizes_of(data, settings), settings.priors
     count = sizes.covariates
@@ -129,10 +163,10 @@ def _add_terms(
     slope = (np.sum(both * rating.residual * area.residual, axis=1) * own_variance - 1)[
         :, None
     ] / slope_precision
-    alpha, alpha_precision, site = _sites(start, rating, scores, data, settings)
+    alpha, alpha_precision, site = sites.alpha, sites.alpha_precision, sites.fit
     sited = data.sited[:, None] > 0
     from_areas = area.effects[:, 1 : 1 + count] - slope * rating.effects[:, 1 : 1 + count]
-    sites = data.inspections.sites.sum(axis=(1, 2))
+    site_count = data.inspections.sites.sum(axis=(1, 2))
 
     def diagonal(values: np.ndarray) -> np.ndarray:
         return np.reshape(values, (sizes.rated, -1, 1)) * np.eye(values.size // sizes.rated)
@@ -142,7 +176,7 @@ def _add_terms(
     runs = {
         "mu": (rating.effects, rating.precision),
         "own_field": (rating.log_field, diagonal(rating.log_field_precision)),
-        "log_noise": (np.log(scores.variance)[:, None] / 2, diagonal(sites / 2)),
+        "log_noise": (np.log(scores.variance)[:, None] / 2, diagonal(site_count / 2)),
         "logit_reliability": (logit(scores.reliability)[:, None], diagonal(scores.repeats / 12 + 0.05)),
         "c": (site.effects[:, :1], site.precision[:, :1, :1]),
         "alpha": (np.where(sited, alpha, slope), diagonal(np.where(sited, alpha_precision, slope_precision))),
@@ -173,9 +207,7 @@ def _add_terms(
     start.steps["terms"] = JointMessage(np.clip(1 / scale, least, 1), np.array(0.6), np.array(0.15))
 
 
-def _sites(
-    start: Start, rating: Regression, scores: _Scores, data: Inputs, settings: ModelSettings
-) -> tuple[np.ndarray, np.ndarray, Regression]:
+def _sites(rating: Regression, scores: _Scores, data: Inputs, settings: ModelSettings) -> _Sites:
     """Estimate alpha within areas, and then the other site terms between them."""
     groups, shape = data.site_reports, rating.fitted.shape
     ratio = (1 / scores.reliability - 1)[groups.cell // shape[1]]
@@ -198,10 +230,5 @@ def _sites(
     target, cell_precision = moments.logit_cells(known, hits, trials, alpha * mean_level)
     site = moments.regress(known, target, cell_precision, data, settings.priors.habit_scale)
     through_level = alpha * mean_level
-    _add_smooth(
-        start,
-        "u",
-        site._replace(smooth_target=site.smooth_target + moments.project(data.vectors, through_level)),
-    )
-    _add(start, "u_rough", target + through_level, cell_precision + TINY**2, most=3.0)
-    return alpha, precision / 2, site
+    site = site._replace(smooth_target=site.smooth_target + moments.project(data.vectors, through_level))
+    return _Sites(alpha, precision / 2, target + through_level, cell_precision, site)

@@ -13,6 +13,7 @@ from numpyro.infer import Trace_ELBO
 from urban_bayes.inference.device import compiled
 from urban_bayes.inference.guide import Messages, guide
 from urban_bayes.inference.noise import OneStream
+from urban_bayes.inference.patchy import Patches
 from urban_bayes.inference.start import Start
 from urban_bayes.model.inputs import AnyArray, Inputs
 from urban_bayes.model.settings import ModelSettings
@@ -59,14 +60,22 @@ def flatten(start: Start) -> tuple[Layout, Carry, np.ndarray]:
     return Layout(tree, tuple(leaf.shape for leaf in leaves)), Carry(vector, adam), step
 
 
-def seeded_guide(vector: Array, key: Array, layout: Layout, data: Inputs, settings: ModelSettings) -> Any:
+def seeded_guide(
+    vector: Array, key: Array, layout: Layout, patches: Patches | None, data: Inputs, settings: ModelSettings
+) -> Any:
     """Return the guide at these messages, as a function of the model's arguments."""
-    return OneStream(partial(guide, layout.messages(vector)), key, sizes_of(data, settings))
+    return OneStream(partial(guide, layout.messages(vector), patches), key, sizes_of(data, settings))
 
 
 @compiled("layout", "settings")
 def run_chunk(
-    carry: Carry, key: Array, rates: Array, data: Inputs, layout: Layout, settings: ModelSettings
+    carry: Carry,
+    key: Array,
+    rates: Array,
+    patches: Patches | None,
+    data: Inputs,
+    layout: Layout,
+    settings: ModelSettings,
 ) -> tuple[Carry, Array]:
     """Take `CHUNK` steps. Return the new state, and the mean of the vectors on the way.
 
@@ -75,7 +84,7 @@ def run_chunk(
 
     def loss(vector: Array, key: Array) -> Array:
         return Trace_ELBO().loss(
-            key, {}, urban, seeded_guide(vector, key, layout, data, settings), data, settings
+            key, {}, urban, seeded_guide(vector, key, layout, patches, data, settings), data, settings
         )
 
     def step(state: tuple[Carry, Array], key: Array) -> tuple[tuple[Carry, Array], None]:

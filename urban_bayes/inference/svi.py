@@ -11,6 +11,7 @@ from jax import Array
 from numpyro import handlers
 
 from urban_bayes.inference.device import compiled
+from urban_bayes.inference.patchy import Patches
 from urban_bayes.inference.posterior import BATCH, Moments, Posterior, add_batch, collect, log_density
 from urban_bayes.inference.settings import SviSettings
 from urban_bayes.inference.start import warm_start
@@ -46,16 +47,24 @@ def fit_svi(
     average over the last third of the steps is compared with that over the middle third, on the same random
     numbers and in posterior SDs.
     """
-    layout, carry, steps = flatten(warm_start(data, model))
+    start = warm_start(data, model)
+    layout, carry, steps = flatten(start)
     observed = np.count_nonzero(data.trials) + np.count_nonzero(data.inspections.sites.sum(axis=1))
     work = data.hits.size + data.site_reports.hits.size
-    carry, data, patterns = jax.device_put((carry, data, patterns))
+    carry, patches, data, patterns = jax.device_put((carry, start.patches, data, patterns))
     step_key, draw_key = jax.random.split(jax.random.key(seed))
     means: list[np.ndarray] = []
 
     def draws(first: int, last: int, size: int = BATCH) -> Posterior:
         vector = jax.device_put(np.mean(means[first:last], axis=0))
-        arguments = {"key": draw_key, "patterns": patterns, "data": data, "layout": layout, "settings": model}
+        arguments = {
+            "key": draw_key,
+            "patterns": patterns,
+            "patches": patches,
+            "data": data,
+            "layout": layout,
+            "settings": model,
+        }
         return collect(partial(_batch, vector=vector, size=np.int32(size), **arguments), size, data)
 
     # Where steps are cheap, take more of them before the first check: they buy a little precision.
@@ -65,7 +74,7 @@ def fit_svi(
         while len(means) < planned:
             rates = steps * np.float32(max(0.2 / (1 + 0.35 * len(means)), 0.03))
             carry, mean = run_chunk(
-                carry, jax.random.fold_in(step_key, len(means)), rates, data, layout, model
+                carry, jax.random.fold_in(step_key, len(means)), rates, patches, data, layout, model
             )
             means.append(np.asarray(mean))
             report(len(means) * CHUNK, planned * CHUNK)
@@ -116,12 +125,15 @@ def _batch(
     size: Array,
     key: Array,
     patterns: Array,
+    patches: Patches | None,
     data: Inputs,
     layout: Layout,
     settings: ModelSettings,
 ) -> tuple[Moments, dict[str, Array]]:
     def latents(_: Array, key: Array) -> tuple[dict[str, Array], Array]:
-        trace = handlers.trace(seeded_guide(vector, key, layout, data, settings)).get_trace(data, settings)
+        trace = handlers.trace(seeded_guide(vector, key, layout, patches, data, settings)).get_trace(
+            data, settings
+        )
         return {name: site["value"] for name, site in trace.items()}, log_density(trace)
 
     return add_batch(moments, latents, size, key, patterns, data, settings)

@@ -10,12 +10,13 @@ from urban_bayes.model.inputs import Vectors
 def spectrum(roughness: Array, reach: Array, areas: int) -> Array:
     """Return the SD of each eigenvector's weight in a smooth field of unit variance.
 
-    White noise propagated by (I - rho A)^-1 is scaled by 1 / (1 - rho eigenvalue) along each eigenvector
-    of A. With rho = reach^2 / (1 + reach^2), neighbours stay alike for about `reach` steps.
+    White noise propagated by (I - rho A)^-3/4 is scaled by (1 - rho eigenvalue)^-3/4 along each eigenvector
+    of A. That power makes it the graph's version of an exponential kernel. With rho = reach^2 / (1 + reach^2),
+    neighbours stay alike for about `reach` steps.
 
     Shapes: roughness (weight,), reach (field,) -> (field, weight).
     """
-    gain = 1 / (1 + reach[:, None] ** 2 * roughness)
+    gain = (1 + reach[:, None] ** 2 * roughness) ** -0.75
     return gain * jnp.sqrt(areas / jnp.sum(gain**2, axis=-1, keepdims=True))
 
 

@@ -24,10 +24,10 @@ class Priors:
     theta_spread: float = 0.1
     beta_scale: float = 0.08
     loading_scale: float = 0.12
-    rating_scale: float = 0.2
+    rating_scale: float = 0.3
     habit_scale: float = 0.3
-    reach: float = 4.0
-    scale_sd: float = 0.8
+    reach: float = 6.0
+    scale_sd: float = 1.0
 
     def __post_init__(self) -> None:
         require(abs(self.alpha_mean) < 100, f"The prior alpha_mean cannot be {self.alpha_mean}.")

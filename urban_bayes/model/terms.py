@@ -71,7 +71,9 @@ def rated_terms(scales: dict[str, AnyArray], sizes: Sizes, priors: Priors) -> di
         return Term(*(jnp.broadcast_to(jnp.asarray(each), size) for each in (mean, sd, spread)))
 
     def field(scale: float) -> Term:
-        return term(np.log([scale, scale, priors.reach]), priors.scale_sd, scales["log_scale_spread"], 3)
+        # The rough SD has the firmer prior: with one score for each area, only the prior tells it from noise.
+        sd = priors.scale_sd * np.array([1.0, 0.5, 1.0])
+        return term(np.log([scale, 0.8 * scale, priors.reach]), sd, scales["log_scale_spread"], 3)
 
     relevance = scales["relevance"]
     return {
