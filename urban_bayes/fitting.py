@@ -1,6 +1,8 @@
 """From a `City` to a `Fit`."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -8,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+from threadpoolctl import threadpool_limits
 
 from urban_bayes.data.city import City
-from urban_bayes.errors import ConvergenceWarning
+from urban_bayes.decisions.groups import Grouping, covariate_distances, groups_of
+from urban_bayes.errors import ConvergenceWarning, require
 from urban_bayes.inference.device import describe, find_device, running_on
 from urban_bayes.inference.nuts import fit_nuts
 from urban_bayes.inference.posterior import Posterior, shared_patterns
@@ -39,7 +43,15 @@ class Problem(NamedTuple):
     patterns: np.ndarray
 
 
-def run_svi(city: City, *, seed: int = 0, progress: bool | None = None, **settings: Any) -> Fit:
+def run_svi(
+    city: City,
+    *,
+    seed: int = 0,
+    progress: bool | None = None,
+    explanation_penalty: float = 0.0,
+    groups: Grouping | None = None,
+    **settings: Any,
+) -> Fit:
     """Fit the model by stochastic variational inference.
 
     Parameters
@@ -50,6 +62,8 @@ def run_svi(city: City, *, seed: int = 0, progress: bool | None = None, **settin
         On a CPU, the same seed gives the same fit.
     progress
         Whether to show a bar. By default it shows on a terminal or in a notebook.
+    explanation_penalty, groups
+        A cost, for each area, on the Explanation Loss between two groups of areas. See `fairness_audit`.
     **settings
         The attributes of `ModelSettings` (`variant`, `priors`, `embedding_size`, `basis_size`,
         `site_covariate`) and of `SviSettings` (`device`, `max_steps`, `tolerance`, `draws`).
@@ -61,11 +75,13 @@ def run_svi(city: City, *, seed: int = 0, progress: bool | None = None, **settin
     """
     model, run = split_keywords(SviSettings, settings)
     device = find_device(run.device)
-    with progress_bar("Fitting", progress) as report, running_on(device):
+    with progress_bar("Fitting", progress) as report, computing_on(device):
         problem = prepare(city, model, seed)
-        found = fit_svi(problem.inputs, problem.patterns, model, run, seed, report)
+        inputs = _with_penalty(problem, explanation_penalty, groups)
+        found = fit_svi(inputs, problem.patterns, model, run, seed, report)
     convergence = checks.svi_convergence(found.history, found.converged, run.tolerance)
-    fit = _fit(problem, found.posterior, 1, record("svi", seed, device, model, run), found.history)
+    made = record("svi", seed, device, model, run) | {"explanation_penalty": float(explanation_penalty)}
+    fit = _fit(problem, found.posterior, 1, made, found.history)
     return _with_convergence(fit, convergence)
 
 
@@ -77,7 +93,7 @@ def run_nuts(city: City, *, seed: int = 0, progress: bool | None = None, **setti
     """
     model, run = split_keywords(NutsSettings, settings)
     device = find_device(run.device)
-    with running_on(device):
+    with computing_on(device):
         problem = prepare(city, model, seed)
         found = fit_nuts(problem.inputs, problem.patterns, model, run, seed, wanted(progress))
     history = pd.DataFrame({"chain": range(run.chains), "divergences": found.diverging.sum(axis=1)})
@@ -93,6 +109,13 @@ def run_nuts(city: City, *, seed: int = 0, progress: bool | None = None, **setti
             found.diverging.mean(),
         )
     return _with_convergence(fit, checks.nuts_convergence(*diagnostics))
+
+
+@contextmanager
+def computing_on(device: Any) -> Iterator[None]:
+    """Run on a device with one BLAS thread. Its idle threads spin, and would take a core from each step."""
+    with running_on(device), threadpool_limits(1, "blas"):
+        yield
 
 
 def prepare(city: City, model: ModelSettings, seed: int = 0) -> Problem:
@@ -112,6 +135,18 @@ def record(method: str, seed: int, device: Any, *settings: ModelSettings | RunSe
         "device": describe(device),
         "version": version("urban-bayes"),
     }
+
+
+def _with_penalty(problem: Problem, penalty: float, groups: Grouping | None) -> Inputs:
+    require(0 <= penalty <= 100, "explanation_penalty must be from 0 to 100.")
+    if groups is None:
+        require(not penalty, "explanation_penalty needs groups.")
+        return problem.inputs
+    training = problem.training
+    require(training.covariates, "Explanation Loss is about covariates, and this city has none.")
+    return problem.inputs._replace(
+        penalty=penalty * len(training.areas) * covariate_distances(training, groups_of(training, groups))
+    )
 
 
 def _fit(

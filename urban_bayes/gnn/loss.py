@@ -10,7 +10,7 @@ from jax import Array
 
 from urban_bayes.gnn.settings import GnnSettings
 from urban_bayes.model.counts import Counts
-from urban_bayes.model.inputs import AnyArray, sited_types
+from urban_bayes.model.inputs import AnyArray, padded_size, sited_types
 from urban_bayes.model.likelihoods import bernoulli_rows
 
 BATCH_ROWS = 16_000
@@ -68,6 +68,9 @@ def collapsed_rows(counts: Counts, window_periods: float) -> Rows:
         .groupby(["type", "area", "score"], as_index=False)
         .sum()
     )
+    groups = groups.reindex(
+        range(padded_size(len(groups), 1024)), fill_value=0
+    )  # windows then share a compiled step
     taught, unrated = counts.reported & (counts.rated | ~counts.rated.any()), periods == 0
     return Rows(
         np.vstack([np.ones(areas), counts.covariates.T]),

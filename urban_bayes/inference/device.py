@@ -1,8 +1,8 @@
 """Where a fit runs, and the JAX settings that hold only while it does."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
-from functools import cache, wraps
 from typing import Any
 
 import jax
@@ -47,21 +47,31 @@ def running_on(device: Any) -> Iterator[None]:
         yield
 
 
-def compiled(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Like `jax.jit`, with the options that suit the device in use."""
+class Compiled:
+    """A jitted function, with the compiler options that suit the device in use."""
 
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        @cache
-        def for_platform(platform: str) -> Callable[..., Any]:
-            return jax.jit(
-                function, static_argnames=static, compiler_options=CPU_OPTIONS if platform == "cpu" else None
-            )
+    def __init__(self, function: Callable[..., Any], static: Sequence[str]) -> None:
+        self.on_cpu = jax.jit(function, static_argnames=static, compiler_options=CPU_OPTIONS)
+        self.elsewhere = jax.jit(function, static_argnames=static)
 
-        @wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            device = jax.config.jax_default_device or jax.devices()[0]
-            return for_platform(device.platform)(*args, **kwargs)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._jitted()(*args, **kwargs)
 
-        return call
+    def ahead(self, pool: Executor, *args: Any, **kwargs: Any) -> Future[Callable[..., Any]]:
+        """Compile on another thread. The tracing stays on this one, since NumPyro's handlers are global."""
+        lowered, device = self._jitted().lower(*args, **kwargs), jax.config.jax_default_device
 
-    return decorate
+        def compile_there() -> Callable[..., Any]:
+            with jax.default_device(device):
+                return lowered.compile()
+
+        return pool.submit(compile_there)
+
+    def _jitted(self) -> Any:
+        device = jax.config.jax_default_device or jax.devices()[0]
+        return self.on_cpu if device.platform == "cpu" else self.elsewhere
+
+
+def compiled(*static: str) -> Callable[[Callable[..., Any]], Compiled]:
+    """Like `jax.jit`, given the names of the static arguments."""
+    return lambda function: Compiled(function, static)

@@ -47,12 +47,18 @@ def guide(messages: Messages, patches: Patches | None, data: Inputs, settings: M
     )
     design_weights = to_weights(data.vectors, design)
     b = draw("b", _heard(messages["b"]), mean=INTERCEPT_PRIOR[0], sd=INTERCEPT_PRIOR[1])
-    groups = []
+    groups, inherited = [], jnp.zeros((sizes.types, len(design) - 1))
+    if sizes.groups:
+        spread = effect_spread(scales, "group", sizes)
+        inherited = data.ancestry @ draw(
+            "group_effects", _heard(messages["group_effects"]), sd=spread, event=1
+        )
 
     if patches is not None:
         terms = _terms(messages, scales, sizes, settings)
         scores = cell_scores(data.inspections, *derived.noise_sds(terms))
-        free = _effects("rated", derived.through_rating(terms, data), messages, scales, sizes, settings)
+        expected = derived.through_rating(terms, data) + inherited[: sizes.rated]
+        free = _effects("rated", expected, messages, scales, sizes, settings)
         effects = jnp.concatenate([b[: sizes.rated], derived.rated_effects(free, terms, data)], axis=1)
         rating = jnp.concatenate([terms["mu"], derived.rating_effects(terms)], axis=1) @ design
         so_far = jnp.concatenate([rating, _site_logit(scores, terms, data, settings)])
@@ -60,8 +66,8 @@ def guide(messages: Messages, patches: Patches | None, data: Inputs, settings: M
             so_far, terms, effects, effects @ design_weights, messages, patches, data
         )
         groups.append(logits)
-    if unrated := sizes.types - sizes.rated:
-        free = _effects("unrated", jnp.zeros((unrated, len(design) - 1)), messages, scales, sizes, settings)
+    if sizes.types > sizes.rated:
+        free = _effects("unrated", inherited[sizes.rated :], messages, scales, sizes, settings)
         effects = jnp.concatenate([b[sizes.rated :], free], axis=1)
         mean, sd = jnp.log(scales["unrated_field"]), scales["unrated_log_scale_spread"]
         habit = derived.field(

@@ -7,6 +7,7 @@ already explain. So each draw moves against the earlier ones, by the fraction th
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpyro
 from jax import Array
@@ -50,9 +51,9 @@ class Evidence(NamedTuple):
 
 def draw(name: str, *evidence: Evidence, mean: AnyArray = 0.0, sd: AnyArray = 1.0, event: int = 0) -> Array:
     """Sample a site from its Normal(mean, sd) prior times the evidence."""
-    precision = sd**-2.0 + sum(each.loading**2 * each.precision for each in evidence)
+    precision = 1 / sd**2 + sum(each.loading**2 * each.precision for each in evidence)
     pull = sum(each.loading * each.precision * (each.residual - each.loading * mean) for each in evidence)
-    return numpyro.sample(name, Normal(mean + pull / precision, precision**-0.5).to_event(event))
+    return numpyro.sample(name, Normal(mean + pull / precision, jax.lax.rsqrt(precision)).to_event(event))
 
 
 def draw_terms(prior: Term, message: JointMessage, noise: Array) -> Array:

@@ -111,7 +111,12 @@ def regress(
 
 
 def shared_patterns(rows: np.ndarray, count: int) -> np.ndarray:
-    """Return the leading right singular vectors of (field, area), with unit variance over areas."""
-    _, left = np.linalg.eigh(rows @ rows.T)
-    patterns = left[:, ::-1][:, :count].T @ rows
-    return patterns / (patterns.std(axis=1, keepdims=True) + 1e-9)
+    """Return the leading right singular vectors of (field, area), with unit variance over areas.
+
+    A pattern that is really one type's own starts at zero, where the fit would take hundreds of steps to put it.
+    """
+    rows = rows / np.maximum(rows.std(axis=1, keepdims=True), 1)
+    left = np.linalg.eigh(rows @ rows.T)[1][:, ::-1][:, :count]
+    shared = 1 / np.sum(left**4, axis=0) > min(4, len(rows) / 3)
+    patterns = left.T @ rows
+    return shared[:, None] * patterns / (patterns.std(axis=1, keepdims=True) + 1e-9)

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import jax
 from jax import Array
 from numpyro.distributions import Independent, Normal
 from numpyro.distributions.distribution import ExpandedDistribution
@@ -12,17 +11,25 @@ from numpyro.primitives import Messenger
 from urban_bayes.model.terms import Sizes
 
 
-class OneStream(Messenger):
-    """Give each Normal site a slice of one noise vector. A generator for each site is slow to compile."""
+def noise_size(sizes: Sizes) -> int:
+    """Return a little more than the number of standard normals in one draw from the guide."""
+    fields, terms = sizes.dimensions + 2 * sizes.rated, 2 * (sizes.covariates + sizes.dimensions) + 20
+    return (
+        fields * (sizes.areas + sizes.weights)
+        + sizes.types * sizes.weights
+        + (sizes.types + sizes.rated + sizes.groups + 5) * terms
+    )
 
-    def __init__(self, fn: Any, key: Array, sizes: Sizes) -> None:
-        fields, terms = sizes.dimensions + 2 * sizes.rated, 2 * (sizes.covariates + sizes.dimensions) + 20
-        most = (
-            fields * (sizes.areas + sizes.weights)
-            + sizes.types * sizes.weights
-            + (sizes.types + sizes.rated + 5) * terms
-        )
-        self.noise, self.used = jax.random.normal(key, (most,)), 0
+
+class OneStream(Messenger):
+    """Give each Normal site a slice of one noise vector, which is drawn outside the compiled loop.
+
+    Inside it, XLA would copy the generator's arithmetic into every kernel that uses a draw, which doubles
+    the time to compile.
+    """
+
+    def __init__(self, fn: Any, noise: Array) -> None:
+        self.noise, self.used = noise, 0
         super().__init__(fn)
 
     def process_message(self, msg: dict[str, Any]) -> None:

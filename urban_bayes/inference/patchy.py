@@ -81,7 +81,7 @@ def draw_weights(
 
     fine_precision = base_fine + of_fine * sd_fine**2
     fine = (pull_fine + of_fine * sd_fine * cut(target - projected[:count])[1]) / fine_precision
-    fine += noise_fine * fine_precision**-0.5
+    fine += noise_fine / jnp.sqrt(fine_precision)
 
     among_broad, with_fine = jnp.split(patches.gram, [broad], axis=-1)
     residual = cut(target + projected[count:])[0] - jnp.sum(

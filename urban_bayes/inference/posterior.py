@@ -9,12 +9,14 @@ import numpy as np
 from jax import Array
 from numpyro import handlers
 
+from urban_bayes.inference.noise import noise_size
 from urban_bayes.model import derived
 from urban_bayes.model.basis import Basis
 from urban_bayes.model.inputs import AnyArray, Inputs
 from urban_bayes.model.likelihoods import concentrations
 from urban_bayes.model.settings import ModelSettings
-from urban_bayes.model.unrated import report_logit, unrated_ratings
+from urban_bayes.model.terms import sizes_of
+from urban_bayes.model.unrated import report_logit, unrated_noise_size, unrated_ratings
 from urban_bayes.model.urban import State, urban
 
 PATTERNS = 48
@@ -62,7 +64,7 @@ class Moments(NamedTuple):
     squares: dict[str, AnyArray]
 
 
-# Given a draw's number and a key, the latent sites' values and the log density that they were drawn with.
+# Given a draw's number and standard normal noise, the latent sites' values and the log density that they were drawn with.
 Latents = Callable[[Array, Array], tuple[dict[str, Array], Array]]
 Batch = Callable[[Moments], tuple[Moments, dict[str, Array]]]
 
@@ -78,13 +80,13 @@ def add_batch(
 ) -> tuple[Moments, dict[str, Array]]:
     """Take `BATCH` more draws, of which those numbered under `size` count. Return what is kept of each."""
 
-    def add(moments: Moments, _: None) -> tuple[Moments, dict[str, Array]]:
+    def add(moments: Moments, noise: Array) -> tuple[Moments, dict[str, Array]]:
         count, mean, squares = moments
-        latent_key, unrated_key = jax.random.split(jax.random.fold_in(key, count))
-        values, log_guide = latents(count, latent_key)
+        latent_noise, unrated_noise = jnp.split(noise, [noise_size(sizes)])
+        values, log_guide = latents(count, latent_noise)
         with handlers.trace() as trace:
             state = handlers.substitute(urban, values)(data, settings)
-        cells, variances = _cells(unrated_key, state, patterns[0], data, settings)
+        cells, variances = _cells(unrated_noise, state, patterns[0], data, settings)
         kept = _coefficients(state, patterns[0], data) | {"weights": cells["rating"] @ patterns[1:].T}
         kept["elbo"] = jax.lax.cond(
             count < SCORED, lambda: log_density(trace) - log_guide, lambda: jnp.float32(0)
@@ -97,16 +99,29 @@ def add_batch(
         }
         return Moments(count + 1, mean, squares), kept
 
-    return jax.lax.scan(add, moments, length=BATCH)
+    sizes = sizes_of(data, settings)
+    shape = (BATCH, noise_size(sizes) + unrated_noise_size(sizes))
+    return jax.lax.scan(add, moments, jax.random.normal(jax.random.fold_in(key, moments.count), shape))
+
+
+def no_moments(data: Inputs) -> Moments:
+    """Return the moments of no draws."""
+    (types, areas), rated = data.hits.shape, len(data.sited)
+    spread = dict.fromkeys(("rating", "logit", "chance"), (types, areas)) | {"propensity": (rated + 1, areas)}
+    shapes = spread | {
+        "smooth_logit": (types, areas),
+        "smooth_rating": (rated, areas),
+        "attribution": (types, len(data.covariates)),
+    }
+    return Moments(
+        np.int32(0),
+        *({name: np.zeros(shape, np.float32) for name, shape in each.items()} for each in (shapes, spread)),
+    )
 
 
 def collect(batch: Batch, size: int, data: Inputs) -> Posterior:
     """Run batches until there are `size` draws."""
-    zeros = np.zeros(data.hits.shape, np.float32)
-    squares = dict.fromkeys(("rating", "logit", "chance"), zeros)
-    squares["propensity"] = np.zeros((len(data.sited) + 1, zeros.shape[1]), np.float32)
-    mean = squares | {"smooth_logit": zeros, "smooth_rating": zeros[: len(data.sited)]}
-    moments, batches = jax.device_put(Moments(np.int32(0), mean, squares)), []
+    moments, batches = jax.device_put(no_moments(data)), []
     for _ in range(-(-size // BATCH)):
         moments, kept = batch(moments)
         batches.append(kept)
@@ -126,15 +141,17 @@ def log_density(trace: dict[str, Any]) -> Array:
 
 
 def _cells(
-    key: Array, state: State, level: Array, data: Inputs, settings: ModelSettings
+    noise: Array, state: State, level: Array, data: Inputs, settings: ModelSettings
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """Return one draw's cells, and the variances of the rough terms that are integrated and not drawn."""
     logit, logit_variance = report_logit(state, data)
     rating, variance, _ = derived.lasting_ratings(state.rating, level, data)
+    attribution = data.lasting[:, None] * state.terms.get("beta", state.effects[:0, : len(data.covariates)])
     if len(rating) < len(logit):
-        rest, rest_variance = (
-            unrated_ratings(key, state, data, settings) if len(rating) else (-logit, logit_variance)
-        )
+        rest, rest_variance, effects = -logit, logit_variance, -state.effects[:, : len(data.covariates)]
+        if len(rating):
+            rest, rest_variance, effects = unrated_ratings(noise, state, data, settings)
+        attribution = jnp.concatenate([attribution, effects])
         rest = rest - (rest @ level)[:, None] * level
         rating, variance = jnp.concatenate([rating, rest]), jnp.concatenate([variance, rest_variance])
     yes, no = concentrations(state.logit, state.field.rough)
@@ -144,6 +161,7 @@ def _cells(
         "rating": rating,
         "logit": logit,
         "chance": chance,
+        "attribution": attribution,
         "smooth_logit": state.logit,
         "smooth_rating": state.smooth_rating,
     }

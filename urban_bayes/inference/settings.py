@@ -33,7 +33,7 @@ class SviSettings(RunSettings):
     tolerance
         How far the coefficients and the ratings may still move, as a root mean square in posterior SDs.
     draws
-        By default 1,000, or 300 for a large city.
+        By default 1,000, or 200 for a large city.
     """
 
     max_steps: int = 8000

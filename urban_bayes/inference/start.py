@@ -62,6 +62,20 @@ def warm_start(data: Inputs, settings: ModelSettings) -> Start:
     for group, rows in (("rated", slice(sizes.rated)), ("unrated", slice(sizes.rated, None))):
         if len(diagonal[rows]):
             _add(start, f"{group}_effects", area.effects[rows, 1:], diagonal[rows, 1:], least=0.02)
+    if sizes.groups:
+        trust = 1 / (1 / diagonal[:, 1:] + priors.theta_spread**2)
+        deviation, evidence = (
+            area.effects[:, 1:] - area.effects[:, 1:].mean(axis=0),
+            data.ancestry.T**2 @ trust,
+        )
+        depth = np.maximum(data.ancestry.sum(axis=1, keepdims=True), 1)
+        _add(
+            start,
+            "group_effects",
+            data.ancestry.T @ (trust * deviation / depth) / evidence,
+            evidence,
+            least=0.05,
+        )
     if sizes.types > sizes.rated:
         rest = slice(sizes.rated, None)
         _add(start, "sum_field", area.log_field[rest], area.log_field_precision[rest], least=0.3)

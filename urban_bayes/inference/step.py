@@ -12,7 +12,7 @@ from numpyro.infer import Trace_ELBO
 
 from urban_bayes.inference.device import compiled
 from urban_bayes.inference.guide import Messages, guide
-from urban_bayes.inference.noise import OneStream
+from urban_bayes.inference.noise import OneStream, noise_size
 from urban_bayes.inference.patchy import Patches
 from urban_bayes.inference.start import Start
 from urban_bayes.model.inputs import AnyArray, Inputs
@@ -60,11 +60,9 @@ def flatten(start: Start) -> tuple[Layout, Carry, np.ndarray]:
     return Layout(tree, tuple(leaf.shape for leaf in leaves)), Carry(vector, adam), step
 
 
-def seeded_guide(
-    vector: Array, key: Array, layout: Layout, patches: Patches | None, data: Inputs, settings: ModelSettings
-) -> Any:
-    """Return the guide at these messages, as a function of the model's arguments."""
-    return OneStream(partial(guide, layout.messages(vector), patches), key, sizes_of(data, settings))
+def seeded_guide(vector: Array, noise: Array, layout: Layout, patches: Patches | None) -> Any:
+    """Return the guide at these messages and this noise, as a function of the model's arguments."""
+    return OneStream(partial(guide, layout.messages(vector), patches), noise)
 
 
 @compiled("layout", "settings")
@@ -82,17 +80,19 @@ def run_chunk(
     The loss itself is never computed here: its logarithms would take a quarter of each step.
     """
 
-    def loss(vector: Array, key: Array) -> Array:
-        return Trace_ELBO().loss(
-            key, {}, urban, seeded_guide(vector, key, layout, patches, data, settings), data, settings
-        )
+    noise = jax.random.normal(key, (CHUNK // 2, noise_size(sizes_of(data, settings))))
 
-    def step(state: tuple[Carry, Array], key: Array) -> tuple[tuple[Carry, Array], None]:
+    def loss(vector: Array, index: Array) -> Array:
+        # Each second step mirrors the noise of the one before, which cancels most of its effect on the means.
+        drawn = seeded_guide(vector, (1 - 2 * (index % 2)) * noise[index // 2], layout, patches)
+        return Trace_ELBO().loss(key, {}, urban, drawn, data, settings)
+
+    def step(state: tuple[Carry, Array], index: Array) -> tuple[tuple[Carry, Array], None]:
         (vector, adam), total = state
-        gradient = jax.grad(loss)(vector, key)
+        gradient = jax.grad(loss)(vector, index)
         # One wild draw from a scale's tail must not end the fit.
         update, adam = ADAM.update(jnp.clip(jnp.nan_to_num(gradient), -1e6, 1e6), adam)
         vector = vector - rates * update
         return (Carry(vector, adam), total + vector / CHUNK), None
 
-    return jax.lax.scan(step, (carry, jnp.zeros_like(rates)), jax.random.split(key, CHUNK))[0]
+    return jax.lax.scan(step, (carry, jnp.zeros_like(rates)), jnp.arange(CHUNK))[0]

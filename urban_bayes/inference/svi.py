@@ -1,7 +1,7 @@
 """Stochastic variational inference: rounds of steps, until the answers stop moving."""
 
 from collections.abc import Callable
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
@@ -12,7 +12,15 @@ from numpyro import handlers
 
 from urban_bayes.inference.device import compiled
 from urban_bayes.inference.patchy import Patches
-from urban_bayes.inference.posterior import BATCH, Moments, Posterior, add_batch, collect, log_density
+from urban_bayes.inference.posterior import (
+    BATCH,
+    Moments,
+    Posterior,
+    add_batch,
+    collect,
+    log_density,
+    no_moments,
+)
 from urban_bayes.inference.settings import SviSettings
 from urban_bayes.inference.start import warm_start
 from urban_bayes.inference.step import CHUNK, Layout, flatten, run_chunk, seeded_guide
@@ -53,19 +61,19 @@ def fit_svi(
     work = data.hits.size + data.site_reports.hits.size
     carry, patches, data, patterns = jax.device_put((carry, start.patches, data, patterns))
     step_key, draw_key = jax.random.split(jax.random.key(seed))
+    with ThreadPoolExecutor(2) as pool:
+        static = {"layout": layout, "settings": model}
+        stepping = run_chunk.ahead(pool, carry, step_key, steps, patches, data, **static)
+        drawing = _batch.ahead(
+            pool, no_moments(data), steps, np.int32(0), draw_key, patterns, patches, data, **static
+        )
     means: list[np.ndarray] = []
 
     def draws(first: int, last: int, size: int = BATCH) -> Posterior:
-        vector = jax.device_put(np.mean(means[first:last], axis=0))
-        arguments = {
-            "key": draw_key,
-            "patterns": patterns,
-            "patches": patches,
-            "data": data,
-            "layout": layout,
-            "settings": model,
-        }
-        return collect(partial(_batch, vector=vector, size=np.int32(size), **arguments), size, data)
+        arguments = jax.device_put(
+            (np.mean(means[first:last], axis=0), np.int32(size), draw_key, patterns, patches, data)
+        )
+        return collect(lambda moments: drawing.result()(moments, *arguments), size, data)
 
     # Where steps are cheap, take more of them before the first check: they buy a little precision.
     most = -(-settings.max_steps // CHUNK)
@@ -73,8 +81,8 @@ def fit_svi(
     while True:
         while len(means) < planned:
             rates = steps * np.float32(max(0.2 / (1 + 0.35 * len(means)), 0.03))
-            carry, mean = run_chunk(
-                carry, jax.random.fold_in(step_key, len(means)), rates, patches, data, layout, model
+            carry, mean = stepping.result()(
+                carry, jax.random.fold_in(step_key, len(means)), rates, patches, data
             )
             means.append(np.asarray(mean))
             report(len(means) * CHUNK, planned * CHUNK)
@@ -91,7 +99,7 @@ def fit_svi(
             row[name] <= limit * settings.tolerance for name, limit in limits.items()
         )
         if converged or planned == most:
-            size = settings.draws or (1000 if work < 200_000 else 300)
+            size = settings.draws or (1000 if work < 200_000 else 200)
             return SviRun(draws(planned // 2, planned, size), pd.DataFrame(history), converged)
         planned = min(most, planned * 3 // 2)
 
@@ -130,10 +138,8 @@ def _batch(
     layout: Layout,
     settings: ModelSettings,
 ) -> tuple[Moments, dict[str, Array]]:
-    def latents(_: Array, key: Array) -> tuple[dict[str, Array], Array]:
-        trace = handlers.trace(seeded_guide(vector, key, layout, patches, data, settings)).get_trace(
-            data, settings
-        )
+    def latents(_: Array, noise: Array) -> tuple[dict[str, Array], Array]:
+        trace = handlers.trace(seeded_guide(vector, noise, layout, patches)).get_trace(data, settings)
         return {name: site["value"] for name, site in trace.items()}, log_density(trace)
 
     return add_batch(moments, latents, size, key, patterns, data, settings)

@@ -1,5 +1,6 @@
 """The graph's leading eigenvectors, in which propagation is a diagonal scaling."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,15 @@ def graph_basis(links: np.ndarray, centres: np.ndarray, size: int) -> Basis:
     A fixed number of vectors cannot follow a large city's fields, and more of them over the whole city
     would cost areas squared. Districts of bounded size keep the resolution and the cost per area.
     """
+    return _basis(links.astype(np.int64).tobytes(), centres.astype(float).tobytes(), size)
+
+
+@lru_cache(maxsize=1)  # every window and seed of a city has the same graph
+def _basis(link_bytes: bytes, centre_bytes: bytes, size: int) -> Basis:
+    links, centres = (
+        np.frombuffer(link_bytes, np.int64).reshape(-1, 2),
+        np.frombuffer(centre_bytes).reshape(-1, 2),
+    )
     graph = adjacency(links, len(centres))
     degree = max(graph.sum() / len(centres), 1.0)
     districts = _districts(np.arange(len(centres)), centres, -(-len(centres) // DISTRICT_SIZE))

@@ -25,6 +25,8 @@ class Counts:
     spells
         One row for each period in which a site was inspected: `site`, `period`, `score`, the `periods`
         until its next inspection, and its `hits` and `trials` in them.
+    ancestry : (type, group)
+        How much of each type belongs to each group of the hierarchy.
     """
 
     covariates: np.ndarray
@@ -34,6 +36,7 @@ class Counts:
     trials: np.ndarray
     sites: pd.DataFrame
     spells: pd.DataFrame
+    ancestry: np.ndarray
 
     @property
     def rated(self) -> np.ndarray:
@@ -48,7 +51,9 @@ class Counts:
     def only_types(self, kept: np.ndarray) -> "Counts":
         """Return the counts of some types, which include all the rated ones."""
         sites = self.sites.assign(type=(np.cumsum(kept) - 1)[self.sites["type"]])
-        return replace(self, hits=self.hits[kept], trials=self.trials[kept], sites=sites)
+        return replace(
+            self, hits=self.hits[kept], trials=self.trials[kept], sites=sites, ancestry=self.ancestry[kept]
+        )
 
     def site_reports(self) -> pd.DataFrame:
         """Return `sites` with each one's `hits` and `trials` since its first inspection."""

@@ -14,6 +14,8 @@ from urban_bayes.model.likelihoods import CellScores
 from urban_bayes.model.terms import Term
 
 Values = dict[str, Array]
+# Scores that never differ within an area would otherwise have an unbounded likelihood.
+LEAST_NOISE = 0.02
 
 
 class Field(NamedTuple):
@@ -50,7 +52,7 @@ def embedding_field(scales: Values, data: Inputs) -> Field:
 
 def noise_sds(terms: Values) -> tuple[Array, Array]:
     """Return each rated type's SD between sites of one area, and between visits to one site."""
-    total, logit = jnp.exp(terms["log_noise"][..., 0]), terms["logit_reliability"][..., 0]
+    total, logit = LEAST_NOISE + jnp.exp(terms["log_noise"][..., 0]), terms["logit_reliability"][..., 0]
     return total * jnp.sqrt(jax.nn.sigmoid(logit)), total * jnp.sqrt(jax.nn.sigmoid(-logit))
 
 

@@ -16,7 +16,8 @@ def spectrum(roughness: Array, reach: Array, areas: int) -> Array:
 
     Shapes: roughness (weight,), reach (field,) -> (field, weight).
     """
-    gain = (1 + reach[:, None] ** 2 * roughness) ** -0.75
+    root = jax.lax.rsqrt(1 + reach[:, None] ** 2 * roughness)
+    gain = root * jnp.sqrt(root)
     return gain * jnp.sqrt(areas / jnp.sum(gain**2, axis=-1, keepdims=True))
 
 

@@ -66,6 +66,8 @@ class Inputs(NamedTuple):
     site_reports: SiteReports
     sited: AnyArray  # (rated type,): 1 where reports at sites teach the coefficients
     lasting: AnyArray  # (rated type,): the share of the pattern in its scores that lasts
+    ancestry: AnyArray  # (type, group)
+    penalty: AnyArray  # (covariate,): the cost of one unit of its effect on a rating
 
 
 def type_order(counts: Counts) -> np.ndarray:
@@ -95,7 +97,7 @@ def model_inputs(counts: Counts, basis: Basis, settings: ModelSettings) -> Input
 
     sites = in_model_order(counts.site_reports())
     visits = np.unique(sites["visits"])
-    visits = np.append(visits, np.full(_padded(len(visits), 12) - len(visits), visits.max(initial=1)))
+    visits = np.append(visits, np.full(padded_size(len(visits), 12) - len(visits), visits.max(initial=1)))
     by_level = settings.site_covariate == "level"
     # A score that is taken at face value is as reliable as endless visits would make it.
     rows = sites if by_level else in_model_order(counts.spell_reports()).assign(visits=np.inf)
@@ -112,10 +114,12 @@ def model_inputs(counts: Counts, basis: Basis, settings: ModelSettings) -> Input
         site_reports=_site_reports(rows[sited[rows["type"]]], width),
         sited=sited.astype(float),
         lasting=lasting_shares(counts),
+        ancestry=counts.ancestry[order],
+        penalty=np.zeros(max(counts.covariates.shape[1], 1)),
     )
 
 
-def _padded(size: int, least: int) -> int:
+def padded_size(size: int, least: int) -> int:
     """Round up a ladder whose rungs are far apart while padding is cheap."""
     ladder = least * np.append([1, 4], np.outer(16 * 2 ** np.arange(24), [1, 1.5]))
     return int(ladder[np.searchsorted(ladder, size)])
@@ -142,7 +146,7 @@ def _site_reports(rows: pd.DataFrame, width: int) -> SiteReports:
     cell = (groups["type"] * width + groups["area"]).to_numpy(int)
     place = groups.groupby(cell).cumcount().to_numpy() % BLOCK
     block = np.cumsum(place == 0) - 1
-    blocks = _padded(np.sum(place == 0), 512)
+    blocks = padded_size(np.sum(place == 0), 512)
 
     def in_blocks(values: pd.Series, spare: float = 0.0) -> np.ndarray:
         placed = np.full((BLOCK, blocks), spare)

@@ -85,7 +85,8 @@ class SitePeriods(dist.Distribution):
 def concentrations(logit: Array, rough: Array) -> tuple[Array, Array]:
     """Return the Beta distribution with mean sigmoid(logit) whose own logit has an SD of about `rough`."""
     odds = jnp.exp(jnp.clip(logit, -16, 16))
-    return (1 + odds) / rough**2, (1 + 1 / odds) / rough**2
+    yes = (1 + odds) * rough**-2
+    return yes, yes / odds
 
 
 class ReportPeriods(dist.Distribution):
@@ -117,15 +118,12 @@ def _log_rising(start: Array, steps: Array) -> Array:
 
 
 def _rising_slope(start: Array, steps: Array) -> Array:
-    """Return digamma(start + steps) - digamma(start) to 1 part in 5,000, with no cancellation."""
-    low, end = start + 1.5, start + steps
-    high = low + steps
-    near = (
-        1 / (start * end)
-        + 1 / ((start + 1) * (end + 1))
-        - (low + high) / (24 * (low * high) ** 2 + 9 * high**2)
-    )
-    return jnp.log1p(steps / low) + steps * near
+    """Return digamma(start + steps) - digamma(start) to 1 part in 1,000, with no cancellation."""
+    end = start + steps
+    first, second = start * end, (start + 1) * (end + 1)
+    over = 1 / ((start + 1.5) * (end + 1.5))
+    near = (first + second) / (first * second) - (start + end + 3) * over**2 / 25
+    return jnp.log1p(steps * (end + 1.5) * over) + steps * near
 
 
 @jax.custom_jvp

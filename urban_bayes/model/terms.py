@@ -19,13 +19,22 @@ class Sizes(NamedTuple):
     rated: int
     covariates: int
     dimensions: int
+    groups: int
 
 
 def sizes_of(data: Inputs, settings: ModelSettings) -> Sizes:
     """Read the plates' lengths off the inputs."""
     types, areas = data.hits.shape
     dimensions = max(1, min(settings.embedding_size, types // 2))
-    return Sizes(areas, len(data.roughness), types, len(data.sited), len(data.covariates), dimensions)
+    return Sizes(
+        areas,
+        len(data.roughness),
+        types,
+        len(data.sited),
+        len(data.covariates),
+        dimensions,
+        data.ancestry.shape[1],
+    )
 
 
 def scale_medians(sizes: Sizes, priors: Priors) -> dict[str, np.ndarray]:
@@ -43,6 +52,8 @@ def scale_medians(sizes: Sizes, priors: Priors) -> dict[str, np.ndarray]:
         "rated_embedding_spread": priors.habit_scale / 2,
         "unrated_covariate_spread": priors.theta_spread * 2,
         "unrated_embedding_spread": priors.habit_scale,
+        "group_covariate_spread": priors.theta_spread,
+        "group_embedding_spread": priors.habit_scale / 2,
         "unrated_log_scale_spread": 0.35,
     }
     return {name: np.array([value]) for name, value in single.items()} | {
@@ -95,7 +106,7 @@ def rated_terms(scales: dict[str, AnyArray], sizes: Sizes, priors: Priors) -> di
 
 
 def effect_spread(scales: dict[str, AnyArray], group: str, sizes: Sizes) -> Array:
-    """Return the SD between `rated` or `unrated` types of each feature's effect on an area's reports."""
+    """Return the SD between `rated` types, `unrated` types or the hierarchy's `group`s of each feature's effect on an area's reports."""
     of_covariates = jnp.broadcast_to(scales[f"{group}_covariate_spread"], sizes.covariates)
     return jnp.concatenate([of_covariates, scales[f"{group}_embedding_spread"] * scales["relevance"]])
 

@@ -1,27 +1,32 @@
 """Ratings of types that nobody inspects, from their reports and the rated types' coefficients."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from urban_bayes.model import derived
-from urban_bayes.model.fields import to_areas, to_weights
+from urban_bayes.model.fields import to_areas
 from urban_bayes.model.inputs import Inputs
 from urban_bayes.model.likelihoods import concentrations
 from urban_bayes.model.settings import ModelSettings
-from urban_bayes.model.terms import effect_spread, rated_terms, sizes_of
+from urban_bayes.model.terms import Sizes, effect_spread, rated_terms, sizes_of
 from urban_bayes.model.urban import State
 
 
 def report_logit(state: State, data: Inputs) -> tuple[Array, Array]:
     """Return the mean and variance of each cell's logit, rough habit included, given one draw."""
     yes, no = concentrations(state.logit, state.field.rough)
-    yes, no = yes + data.hits, no + data.trials - data.hits
-    return _digamma(yes) - _digamma(no), _trigamma(yes) + _trigamma(no)
+    return _beta_logit(yes + data.hits, no + data.trials - data.hits)
 
 
-def unrated_ratings(key: Array, state: State, data: Inputs, settings: ModelSettings) -> tuple[Array, Array]:
-    """Draw the unrated types' ratings given one draw of the rest, as a mean and a rough variance.
+def unrated_noise_size(sizes: Sizes) -> int:
+    """Return a little more than the number of standard normals that `unrated_ratings` needs."""
+    return (sizes.types - sizes.rated) * (sizes.weights + 3 * (sizes.covariates + sizes.dimensions) + 20)
+
+
+def unrated_ratings(
+    standard: Array, state: State, data: Inputs, settings: ModelSettings
+) -> tuple[Array, Array, Array]:
+    """Draw the unrated types' ratings given the rest: a mean, a rough variance, and the covariates' effects.
 
     Each part of such a type's logit (a feature's effect, a smooth weight, a rough term) is slope x rating +
     habit. The slope and both priors are those of a new type from the rated types' population, so the
@@ -33,7 +38,7 @@ def unrated_ratings(key: Array, state: State, data: Inputs, settings: ModelSetti
     joined, layout = derived.packed(prior)
     features = len(state.features)
     lengths = {"terms": joined.mean, "effects": jnp.zeros(features), "weights": data.roughness}
-    noise = derived.unpack(jax.random.normal(key, (count, sum(map(len, lengths.values())))), lengths)
+    noise = derived.unpack(standard.reshape(count, -1)[:, : sum(map(len, lengths.values()))], lengths)
     centre = jnp.concatenate([state.pooled[name] for name in layout])
     new = derived.unpack(centre + joined.spread * noise["terms"], layout)
 
@@ -55,19 +60,18 @@ def unrated_ratings(key: Array, state: State, data: Inputs, settings: ModelSetti
     spread = jnp.concatenate([prior["beta"].spread, prior["type_embedding"].spread])
     mean, variance, _ = part(state.effects[rest] - habit_mean - slope * expected, spread, habit_sd)
     effects = expected + mean + jnp.sqrt(variance) * noise["effects"]
-    mean, variance, _ = part(to_weights(data.vectors, state.w_smooth[rest]), own.smooth, habit.smooth)
+    mean, variance, _ = part(state.w_weights[rest], own.smooth, habit.smooth)
     smooth = effects @ state.features + to_areas(data.vectors, mean + jnp.sqrt(variance) * noise["weights"])
 
     logit, logit_variance = report_logit(state, data)
-    yes, no = concentrations(state.logit, state.field.rough)
-    mean, variance, gain = part((logit - _digamma(yes) + _digamma(no))[rest], own.rough, habit.rough)
-    return smooth + mean, variance + gain**2 * logit_variance[rest]
+    typical = _beta_logit(*concentrations(state.logit, state.field.rough))[0]
+    mean, variance, gain = part((logit - typical)[rest], own.rough, habit.rough)
+    return smooth + mean, variance + gain**2 * logit_variance[rest], effects[:, : sizes.covariates]
 
 
-def _digamma(value: Array) -> Array:
-    """Within 0.002 everywhere, and far cheaper than the exact function."""
-    return jnp.log(value + 1.5) + 1 / (24 * (value + 1.5) ** 2) - 1 / value - 1 / (value + 1)
-
-
-def _trigamma(value: Array) -> Array:
-    return 1 / (value + 1.5) + 1 / value**2 + 1 / (value + 1) ** 2
+def _beta_logit(yes: Array, no: Array) -> tuple[Array, Array]:
+    """Return the mean and variance of a Beta variable's logit, to 2%, at a fraction of digamma's cost."""
+    over_yes, over_no, over_both = 1 / yes, 1 / no, 1 / ((yes + 0.5) * (no + 0.5))
+    return jnp.log((yes + 0.5) ** 2 * over_both) - over_yes + over_no, (
+        yes + no + 1
+    ) * over_both + over_yes**2 + over_no**2

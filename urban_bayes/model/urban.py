@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 from jax import Array
 from numpyro.distributions import Normal
@@ -45,7 +46,7 @@ class State(NamedTuple):
     u: Array  # (rated type, area)
     effects: Array  # (type, feature)
     field: derived.Field  # of the area logits
-    w_smooth: Array  # (type, area)
+    w_weights: Array  # (type, weight)
     logit: Array  # (type, area)
 
 
@@ -55,6 +56,7 @@ def urban(data: Inputs, settings: ModelSettings) -> State:
     scales = _scales(sizes, priors)
     embedding = sum(_field("embedding", "dimension", derived.embedding_field(scales, data), data))
     features = jnp.concatenate([data.covariates, embedding])
+    inherited = _inherited(scales, data, sizes)
     groups, pooled, terms = [], {}, {}
     rating = smooth_rating = u = jnp.zeros((0, sizes.areas))
 
@@ -65,15 +67,15 @@ def urban(data: Inputs, settings: ModelSettings) -> State:
         rating = smooth_rating + own_rough
         scores = _inspections(rating, terms, data)
         u = _site_reports(scores, terms, data)
-        effects, pooled["effect"] = _effects(
-            "rated", derived.through_rating(terms, data), scales, sizes, priors
-        )
+        numpyro.factor("explanation_penalty", -jnp.sum(jnp.abs(terms["beta"]) * data.penalty))
+        expected = derived.through_rating(terms, data) + inherited[: sizes.rated]
+        effects, pooled["effect"] = _effects("rated", expected, scales, sizes, priors)
         own = derived.area_slope(terms, data) * (own_smooth + own_rough)
         groups.append(AreaTerms(derived.rated_effects(effects, terms, data), terms["w_field"], own))
 
     if unrated := sizes.types - sizes.rated:
         # The data fix only the sum of a rating and a habit here, so the sum is what is sampled.
-        effects, _ = _effects("unrated", jnp.zeros((unrated, len(features))), scales, sizes, priors)
+        effects, _ = _effects("unrated", inherited[sizes.rated :], scales, sizes, priors)
         with numpyro.plate("unrated_type", unrated):
             prior = Normal(jnp.log(scales["unrated_field"]), scales["unrated_log_scale_spread"])
             log_field = numpyro.sample("sum_field", prior.to_event(1))
@@ -84,20 +86,22 @@ def urban(data: Inputs, settings: ModelSettings) -> State:
     with numpyro.plate("type", sizes.types, dim=-2):
         b = numpyro.sample("b", Normal(*INTERCEPT_PRIOR))
         with numpyro.plate("weight", sizes.weights):
-            w_smooth = to_areas(data.vectors, field.smooth * numpyro.sample("w_smooth", Normal()))
-        logit = b + product(effects, features) + own + w_smooth
+            w_weights = field.smooth * numpyro.sample("w_smooth", Normal())
+        logit = b + product(effects, features) + own + to_areas(data.vectors, w_weights)
         with numpyro.plate("area", sizes.areas):
             periods = ReportPeriods(logit, field.rough, data.trials, data.log_ways)
             numpyro.sample("area_reports", periods, obs=data.hits)
-    return State(scales, pooled, terms, features, rating, smooth_rating, u, effects, field, w_smooth, logit)
+    return State(scales, pooled, terms, features, rating, smooth_rating, u, effects, field, w_weights, logit)
 
 
 def _scales(sizes: Sizes, priors: Priors) -> Values:
     medians = scale_medians(sizes, priors)
-    logs = jnp.log(jnp.concatenate(list(medians.values())))
-    return derived.unpack(
-        jnp.exp(numpyro.sample("log_scales", Normal(logs, priors.scale_sd).to_event(1))), medians
+    logs = np.log(np.concatenate(list(medians.values())))
+    # A spread between types is learned from a handful of them, so its prior is firmer.
+    sd = priors.scale_sd * np.concatenate(
+        [np.full(len(each), 0.6 if name.endswith("spread") else 1) for name, each in medians.items()]
     )
+    return derived.unpack(jnp.exp(numpyro.sample("log_scales", Normal(logs, sd).to_event(1))), medians)
 
 
 def _field(name: str, plate: str, field: derived.Field, data: Inputs) -> tuple[Array, Array]:
@@ -138,6 +142,17 @@ def _site_reports(scores: CellScores, terms: Values, data: Inputs) -> Array:
         logit = site_logits(groups, base, terms["alpha"], centre, ratio)
         numpyro.sample("site_reports", SitePeriods(logit, groups.trials), obs=groups.hits)
     return u
+
+
+def _inherited(scales: Values, data: Inputs, sizes: Sizes) -> Array:
+    """What each type's effects owe to the groups above it in the hierarchy."""
+    if not sizes.groups:
+        return jnp.zeros((sizes.types, sizes.covariates + sizes.dimensions))
+    with numpyro.plate("group", sizes.groups):
+        effects = numpyro.sample(
+            "group_effects", Normal(0.0, effect_spread(scales, "group", sizes)).to_event(1)
+        )
+    return data.ancestry @ effects
 
 
 def _effects(
