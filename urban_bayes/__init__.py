@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from urban_bayes.data.released import load_released as load_released
     from urban_bayes.decisions.clusters import area_clusters as area_clusters
     from urban_bayes.decisions.clusters import type_clusters as type_clusters
+    from urban_bayes.decisions.fairness import fairness_audit as fairness_audit
+    from urban_bayes.decisions.fairness import fairness_tradeoff as fairness_tradeoff
     from urban_bayes.decisions.inspecting import inspect_next as inspect_next
     from urban_bayes.decisions.priorities import priorities as priorities
     from urban_bayes.decisions.priorities import shortlist as shortlist
@@ -56,6 +58,8 @@ _HOMES = {
     "build_city": "data.build",
     "compare": "evaluation.compare",
     "covariate_effects": "decisions.reporting",
+    "fairness_audit": "decisions.fairness",
+    "fairness_tradeoff": "decisions.fairness",
     "fetch_data": "fetch.plan",
     "fit_baseline": "evaluation.baselines",
     "fit_gnn": "gnn.fitting",

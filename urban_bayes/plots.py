@@ -74,7 +74,7 @@ def rating_map(fit: Estimates, type: str) -> Figure:
     norm = Normalize(values.mean() - reach, values.mean() + reach)
     label = f"worse  ←  rating, in {Z_UNITS}  →  better"
     return _map(
-        fit, values, f"{type}: condition (from {fit.bases()[at]})", label, palette.WORSE_TO_BETTER, norm
+        fit, values, f"{type}: condition (from {fit.bases()[at]})", label, palette.WORSE_TO_BETTER, norm, type
     )
 
 
@@ -89,6 +89,7 @@ def uncertainty_map(fit: Fit, type: str) -> Figure:
         f"posterior SD, in {Z_UNITS}",
         palette.LITTLE_TO_MUCH,
         Normalize(0, values.max()),
+        type,
     )
 
 
@@ -109,6 +110,7 @@ def under_reporting_map(fit: Fit, type: str = "pooled") -> Figure:
         "under-reports  ←  odds ratio  →  reports more",
         palette.WORSE_TO_BETTER,
         LogNorm(1 / reach, reach),
+        type,
     )
     bar = figure.axes[-1].xaxis
     bar.set(
@@ -259,7 +261,15 @@ def convergence(fit: Estimates) -> Figure:
     return figure
 
 
-def _map(fit: Estimates, values: np.ndarray, title: str, label: str, colours: Any, norm: Normalize) -> Figure:
+def _map(
+    fit: Estimates,
+    values: np.ndarray,
+    title: str,
+    label: str,
+    colours: Any,
+    norm: Normalize,
+    type: str = "pooled",
+) -> Figure:
     figure, (axes,) = panels(height=7.0)
     areas = fit.training.areas
     shown = pd.Series(values).where(fit.training.inhabited)
@@ -272,6 +282,18 @@ def _map(fit: Estimates, values: np.ndarray, title: str, label: str, colours: An
     figure.colorbar(
         ScalarMappable(norm, colours), ax=axes, location="bottom", shrink=0.7, pad=0.01, label=label
     )
-    axes.set_title(title + ("\nGrey: uninhabited" if shown.isna().any() else ""))
+    missing = fit.training.missing
+    missing = (
+        missing.min(axis=0, where=fit.training.reported[:, None], initial=1)
+        if type == "pooled"
+        else missing[type_position(fit, type)]
+    )
+    gapped = missing > missing.min() + 0.001
+    if gapped.any():
+        areas[gapped].plot(ax=axes, facecolor="none", edgecolor="#333333", linewidth=0, hatch="////")
+    keys = ["Grey: uninhabited"] * bool(shown.isna().any()) + ["Hatched: a gap in the reports"] * bool(
+        gapped.any()
+    )
+    axes.set_title("\n".join([title, *([". ".join(keys)] if keys else [])]))
     axes.set_axis_off()
     return figure

@@ -43,6 +43,7 @@ def show(title: str, rows: "pd.DataFrame", digits: int = 2) -> None:
             Text(plain(name).replace("_", " ")),
             justify="left" if column.dtype.kind == "O" else "right",
             overflow="fold",
+            no_wrap=name == "model",
         )
     for row in rows.itertuples(index=False):
         table.add_row(*map(cell, row))
@@ -71,7 +72,7 @@ def show_fit(fit: "Fit", k: int | None) -> None:
 
 def show_comparison(comparison: "pd.DataFrame") -> None:
     """Print the main averages, and each model's distance from the first in rating correlation."""
-    from urban_bayes.evaluation.compare import AVERAGE, headline
+    from urban_bayes.evaluation.compare import AVERAGE, HEADLINE, headline
 
     labels = {
         "rating_correlation": "rating r",
@@ -79,9 +80,12 @@ def show_comparison(comparison: "pd.DataFrame") -> None:
         "report_correlation": "report r",
         "report_rmse": "report RMSE",
     }
-    show(
-        "On held-out data, averaged over types", headline(comparison).rename(columns=labels).reset_index(), 3
-    )
+    covered = comparison[comparison["type"] == AVERAGE].pivot(index="model", columns="metric", values="types")
+    table = headline(comparison, [name for name in HEADLINE if name != "top_20"])
+    partial = ((covered < covered.max()) & (covered > 0)).reindex_like(table)
+    table = table.map(lambda value: "n/a" if value != value else f"{value:.3f}")
+    title = "On held-out data, averaged over types" + " (* over fewer of them)" * bool(partial.any(axis=None))
+    show(title, table.mask(partial, table + "*").rename(columns=labels).reset_index())
     gaps = comparison[
         (comparison["type"] == AVERAGE) & (comparison["metric"] == "rating_correlation")
     ].dropna()

@@ -11,7 +11,7 @@ import pandas as pd
 import pyproj
 import shapely
 
-from urban_bayes.data import graph, placing, sites
+from urban_bayes.data import graph, placing, silence, sites
 from urban_bayes.data.areas import Shapes, read_areas
 from urban_bayes.data.audit import READ, Audit, Tally
 from urban_bayes.data.calendar import Calendar, Period, iso, main_span, to_day, to_days
@@ -19,6 +19,7 @@ from urban_bayes.data.city import City
 from urban_bayes.data.collapse import distinct
 from urban_bayes.data.columns import InspectionColumns, ReportColumns, as_list
 from urban_bayes.data.covariates import fill_covariates, measured
+from urban_bayes.data.hierarchy import Hierarchy
 from urban_bayes.data.limits import check_size
 from urban_bayes.data.proactive import in_sweeps, validation
 from urban_bayes.data.readers import TALLY, read_events
@@ -62,6 +63,9 @@ def build_city(
         min_frequency : leave out unrated types with a report in no more than this share of area-periods.
         proactive : the types whose inspections count only if they were part of a sweep.
         default_points : whether to leave out rows at a geocoder's default point. True by default.
+        gaps : where reports were not collected, as for `City.with_gaps`.
+        find_gaps : whether silence that chance cannot explain counts as a gap. True by default.
+        hierarchy : the groups above the types, as for `City.with_hierarchy`.
         name : the city's name.
 
     Returns
@@ -91,6 +95,9 @@ def assemble(
     min_frequency: float = 0.0,
     proactive: Sequence[str] = (),
     default_points: bool = True,
+    gaps: Sequence[dict[str, Any]] = (),
+    find_gaps: bool = True,
+    hierarchy: Hierarchy | None = None,
     name: str = "city",
     notes: Sequence[str] = (),
 ) -> City:
@@ -100,7 +107,7 @@ def assemble(
     tables = {what: tables.get(what, _no_rows(what)) for what in ("reports", "inspections")}
     tallies = {what: tallies.get(what, Tally({READ: 0})) for what in tables}
     notes = [*notes, *_one_spelling(tables)]
-    calendar, feed = _window(tables, tallies, start, end, period)
+    calendar = _window(tables, tallies, start, end, period)
 
     polygons = graph.in_metres(areas)
     centres, edges = shapely.get_coordinates(shapely.centroid(polygons)), graph.shared_borders(polygons)
@@ -114,7 +121,7 @@ def assemble(
     for what in tables:
         tables[what] = placing.without_unplaced(sites.borrow_areas(tables[what], located), tallies[what])
     _require_rows(tables, tallies, "lies in an area", " ".join(notes))
-    types = _number_types(tables, tallies, min_frequency, calendar, feed, len(areas))
+    types = _number_types(tables, tallies, min_frequency, calendar, len(areas))
 
     def positions(names: Sequence[str] | Mapping[str, float]) -> list[int]:
         folded = [fold(each) for each in types]
@@ -157,13 +164,21 @@ def assemble(
         inspections=inspections,
         site_shapes=shapes,
         match_distances=distances,
-        feed=feed,
         reports_observed=observed,
         inspections_observed=observed,
         audit=Audit({what: dict(tally) for what, tally in tallies.items()}, tuple(notes + fill_notes)),
     )
     city.check_ratings_vary()
-    return city
+    city = city.with_hierarchy(hierarchy).with_gaps(gaps)
+    found = (
+        silence.find_gaps(city.reports, calendar, edges, city.areas["population"].to_numpy(), city.gaps)
+        if find_gaps
+        else []
+    )
+    if found:
+        message = f"The reports have {len(found):,} silences that chance cannot explain, which count as unobserved. The audit lists them."
+        warnings.warn(message, DataWarning, stacklevel=3)
+    return city.with_gaps(found)
 
 
 def _no_rows(what: str) -> pd.DataFrame:
@@ -215,10 +230,8 @@ def _one_spelling(tables: Tables) -> list[str]:
     )
 
 
-def _window(
-    tables: Tables, tallies: dict[str, Tally], start: Any, end: Any, period: Period
-) -> tuple[Calendar, tuple[int, int]]:
-    """Settle the window and the span of the reports' feed, and leave out the rows beyond them."""
+def _window(tables: Tables, tallies: dict[str, Tally], start: Any, end: Any, period: Period) -> Calendar:
+    """Settle the window, and leave out the rows beyond it."""
     spans = {}
     for what, rows in tables.items():
         tables[what] = rows.drop(columns="date").assign(day=to_days(rows["date"]))
@@ -234,19 +247,7 @@ def _window(
         tables[what] = rows
     require(any(len(rows) for rows in tables.values()), f"The window {calendar} is empty. {extent}")
     _require_rows(tables, tallies, f"falls in the window {calendar}", extent)
-    reports = tables["reports"]
-    if reports.empty:
-        return calendar, (first, last)
-    # A feed covers the window, unless it starts or stops so far inside it that chance cannot explain the silence.
-    opened, closed = main_span(reports["day"].to_numpy())
-    tables["reports"] = tallies["reports"].without(
-        reports, ~reports["day"].between(opened, closed - 1), "dated far from the rest"
-    )
-    patience = max(7, 10 * (closed - opened) / len(distinct(reports["day"].to_numpy() - first)))
-    return calendar, (
-        opened if opened - first > patience else first,
-        closed if last - closed > patience else last,
-    )
+    return calendar
 
 
 def _number_types(
@@ -254,7 +255,6 @@ def _number_types(
     tallies: dict[str, Tally],
     min_frequency: float,
     calendar: Calendar,
-    feed: tuple[int, int],
     areas: int,
 ) -> tuple[str, ...]:
     """Leave out rare types, and replace the names of the rest by their positions."""
@@ -272,7 +272,7 @@ def _number_types(
             + calendar.index(reports["day"].to_numpy())
         )
         frequency = np.bincount(keys // each, minlength=len(names)) / (
-            areas * np.count_nonzero(calendar.shares(*feed))
+            areas * len(distinct(keys % len(calendar)))
         )
         rare = (frequency <= min_frequency) & ~names.isin(rated)
         tables["reports"] = tallies["reports"].without(

@@ -4,16 +4,19 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from urban_bayes.data.audit import Audit
+from urban_bayes.data.audit import Audit, Tally
 from urban_bayes.data.calendar import Calendar, iso, to_day
-from urban_bayes.data.collapse import collapse
+from urban_bayes.data.collapse import Reported, area_reports, collapse
 from urban_bayes.data.covariates import z_scores
+from urban_bayes.data.gaps import Gap, declared_gap, inside_gaps
+from urban_bayes.data.hierarchy import Edges, Hierarchy, hierarchy_edges
 from urban_bayes.errors import listing, require, unknown
 from urban_bayes.model.counts import Counts
 
@@ -38,8 +41,10 @@ class City:
     reports, inspections
         One row for each: `day`, the positions of its `type`, `area` and `site`, and `x` and `y` in metres
         where a site may be matched by them. Inspections have a `rating`.
-    feed
-        The first day of the reports and the day after their last.
+    gaps
+        Where and when reports were not collected. See `coverage_gaps`.
+    hierarchy
+        The (child, parent) links above the types.
     reports_observed, inspections_observed
         For each (type, area), whether its rows are here. A split by area or type clears some.
     audit
@@ -62,10 +67,11 @@ class City:
     inspections: pd.DataFrame
     site_shapes: pd.Series
     match_distances: np.ndarray
-    feed: tuple[int, int]
     reports_observed: np.ndarray
     inspections_observed: np.ndarray
     audit: Audit
+    gaps: tuple[Gap, ...] = ()
+    hierarchy: Edges = ()
     simulated: bool = False
     site_reports_only: bool = False
 
@@ -98,6 +104,56 @@ class City:
         graph = nx.empty_graph(ids.tolist())
         graph.add_edges_from(ids[self.edges].tolist())
         return graph
+
+    @cached_property
+    def by_period(self) -> Reported:
+        """The reports, counted by period."""
+        return area_reports(self)
+
+    def coverage_gaps(self) -> pd.DataFrame:
+        """Return each gap's `start`, `end`, `area_ids` and `types` (None for all), and whether it was `declared`."""
+
+        def named(at: list[int] | None, names: Sequence[str]) -> list[str] | None:
+            return None if at is None else [names[each] for each in at]
+
+        ids = self.areas["area_id"].tolist()
+        rows = [
+            (
+                pd.Timestamp(iso(gap.start)),
+                pd.Timestamp(iso(gap.end)),
+                named(gap.areas, ids),
+                named(gap.types, self.types),
+                gap.declared,
+            )
+            for gap in self.gaps
+            if gap.start < self.calendar.end and gap.end > self.calendar.start
+        ]
+        return pd.DataFrame(rows, columns=["start", "end", "area_ids", "types", "declared"])
+
+    def with_gaps(self, gaps: Sequence[dict[str, Any] | Gap]) -> "City":
+        """Declare gaps, each with any of `areas`, `types`, `start` and `end`. Reports inside them are left out."""
+        ids = self.areas["area_id"]
+        new = [
+            gap if isinstance(gap, Gap) else declared_gap(gap, ids, self.types, self.calendar)
+            for gap in ([gaps] if isinstance(gaps, dict) else gaps)
+        ]
+        tally = Tally(self.audit.rows["reports"])
+        inside = inside_gaps(self.reports, [gap for gap in new if gap.declared], self.reports_observed.shape)
+        reports = tally.without(self.reports, inside, "inside a declared gap").reset_index(drop=True)
+        names = ids.tolist()
+        audit = Audit(
+            self.audit.rows | {"reports": dict(tally)},
+            self.audit.notes + tuple(gap.describe(names, self.types) for gap in new),
+        )
+        return replace(self, reports=reports, gaps=(*self.gaps, *new), audit=audit)
+
+    def with_hierarchy(self, hierarchy: Hierarchy | None) -> "City":
+        """Let related types borrow from each other.
+
+        Give a table with a column for each level, from the top down to `type`, or a mapping from each type or
+        group to its parents. None removes the hierarchy.
+        """
+        return replace(self, hierarchy=() if hierarchy is None else hierarchy_edges(hierarchy, self.types))
 
     def covariate_scale(self) -> pd.DataFrame:
         """Return each covariate's `mean` and `sd` over areas, after its log where it is `logged`."""

@@ -1,10 +1,13 @@
 """Events to counts. No parameter varies by period, so the counts hold all that the rows do."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from urban_bayes.data.gaps import Exposure, exposure
+from urban_bayes.data.hierarchy import ancestry
+from urban_bayes.data.seasons import Seasons, seasons
 from urban_bayes.data.sites import match_reports
 from urban_bayes.model.counts import Counts
 
@@ -23,7 +26,8 @@ def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Co
 
     A partial period counts as a whole trial if it has a report, and otherwise for its share.
     """
-    hits, trials = area_reports(city) if reports else np.zeros((2, len(city.types), len(city.areas)))
+    found = city.by_period
+    hits, trials = found.hits * reports, found.trials * reports
     visits = city.inspections[: None if inspections else 0]
     scale = city.rating_scale()
     score = (visits["rating"] - scale["mean"].to_numpy()[visits["type"]]) / scale["sd"].to_numpy()[
@@ -40,8 +44,9 @@ def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Co
     spells = visits.groupby(["site", "period"], as_index=False)["score"].mean()
     last = spells["site"] != spells["site"].shift(-1)
     spells["end"] = np.where(last, len(city.calendar), spells["period"].shift(-1)).astype(int)
-    spell_hits, spell_trials = _spell_reports(city, spells, numbers)
-    fed = (trials > 0)[sites["type"], sites["area"]][spells["site"]]
+    cell = sites["type"].to_numpy()[spells["site"]], sites["area"].to_numpy()[spells["site"]]
+    spell_hits, spell_trials = _spell_reports(city, spells, numbers, found.seen.pattern[cell], found)
+    fed = trials[cell] > 0
     elapsed = np.append(0, np.cumsum(city.calendar.shares()))
     spells = spells[["site", "period", "score"]].assign(
         periods=elapsed[spells["end"]] - elapsed[spells["period"]],
@@ -52,41 +57,78 @@ def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Co
         trials[city.inspections["type"], city.inspections["area"]] = 0
         hits = np.minimum(hits, trials)
     return Counts(
-        city.design(), np.vstack([city.edges, city.bridges]), city.centres, hits, trials, sites, spells
+        city.design(),
+        np.vstack([city.edges, city.bridges]),
+        city.centres,
+        hits,
+        trials,
+        sites,
+        spells,
+        ancestry(city.hierarchy, city.types),
     )
 
 
-def area_reports(city: "City") -> tuple[np.ndarray, np.ndarray]:
-    """Return the periods with a report and the periods observed, for each (type, area)."""
-    shares, shape = city.calendar.shares(*city.feed), city.reports_observed.shape
-    reports = city.reports
-    cell = reports["type"].to_numpy(np.int64) * shape[1] + reports["area"].to_numpy()
-    cell, period = np.divmod(
-        distinct(cell * len(shares) + city.calendar.index(reports["day"].to_numpy())), len(shares)
-    )
+class Reported(NamedTuple):
+    """A city's reports by period: what was observed, how busy each period was, and the (type, area) counts."""
+
+    seen: Exposure
+    seasons: Seasons
+    hits: np.ndarray
+    trials: np.ndarray
+
+
+def report_periods(city: "City") -> tuple[np.ndarray, np.ndarray]:
+    """Return each distinct (cell, period) with a report. A cell is a position in (type, area)."""
+    reports, periods = city.reports, len(city.calendar)
+    cell = reports["type"].to_numpy(np.int64) * len(city.areas) + reports["area"].to_numpy()
+    return np.divmod(distinct(cell * periods + city.calendar.index(reports["day"].to_numpy())), periods)
+
+
+def area_reports(city: "City") -> Reported:
+    """Count the periods with a report and the periods observed.
+
+    Where there are gaps, an observed period counts for as much as it is busy, so that an area seen only in
+    summer is not taken for one with more to report.
+    """
+    shape, (cell, period) = city.reports_observed.shape, report_periods(city)
+    seen = exposure(city.gaps, city.calendar, shape)
     hits = np.bincount(cell, minlength=np.prod(shape)).reshape(shape).astype(float)
-    trials = shares.sum() + np.bincount(cell, 1 - shares[period], hits.size).reshape(shape)
     # A type that has no report at all has no feed, which is not the same as a city without complaints.
-    return hits, np.maximum(trials, hits) * city.reports_observed * hits.any(axis=1, keepdims=True)
+    observed = city.reports_observed & hits.any(axis=1, keepdims=True)
+    season = Seasons(np.ones((shape[0], len(city.calendar))), np.zeros((shape[0], len(city.calendar))))
+    gapped = np.bincount(seen.types, (seen.shares < city.calendar.shares() - 1e-9).any(axis=1))[:, None] > 0
+    if gapped.any() and len(cell):
+        season = Seasons(
+            *(
+                np.where(gapped, new, old)
+                for new, old in zip(seasons(cell, period, seen, observed), season, strict=True)
+            )
+        )
+    factor = season.factor[seen.types]
+    rest = (factor * (1 - seen.shares))[seen.pattern.ravel()[cell], period]
+    trials = np.sum(factor * seen.shares, axis=1)[seen.pattern] + np.bincount(cell, rest, hits.size).reshape(
+        shape
+    )
+    return Reported(seen, season, hits, np.maximum(trials, hits) * observed)
 
 
-def _spell_reports(city: "City", spells: pd.DataFrame, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    shares = city.calendar.shares(*city.feed)
-    elapsed = np.append(0, np.cumsum(shares))
-    trials = elapsed[spells["end"]] - elapsed[spells["period"]]
+def _spell_reports(
+    city: "City", spells: pd.DataFrame, numbers: np.ndarray, pattern: np.ndarray, found: Reported
+) -> tuple[np.ndarray, np.ndarray]:
     if spells.empty:
-        return np.zeros(0), trials
+        return np.zeros(0), np.zeros(0)
+    shares, factor, periods = found.seen.shares, found.seasons.factor[found.seen.types], len(city.calendar)
+    elapsed = np.pad(np.cumsum(factor * shares, axis=1), ((0, 0), (1, 0)))
+    trials = elapsed[pattern, spells["end"]] - elapsed[pattern, spells["period"]]
     site = match_reports(city.reports, city.inspections, city.site_shapes, city.match_distances)
     matched = site >= 0
     period = city.calendar.index(city.reports["day"].to_numpy()[matched])
-    keys = distinct(np.searchsorted(numbers, site[matched]) * len(shares) + period)
-    site, period = np.divmod(keys, len(shares))
-    spell = (
-        np.searchsorted((spells["site"] * len(shares) + spells["period"]).to_numpy(), keys, side="right") - 1
-    )
+    keys = distinct(np.searchsorted(numbers, site[matched]) * periods + period)
+    site, period = np.divmod(keys, periods)
+    spell = np.searchsorted((spells["site"] * periods + spells["period"]).to_numpy(), keys, side="right") - 1
     # A rating is carried forwards only, so reports before a site's first inspection belong to its area alone.
     carried = (spell >= 0) & (spells["site"].to_numpy()[spell] == site)
     spell, period = spell[carried], period[carried]
-    return np.bincount(spell, minlength=len(spells)), trials + np.bincount(
-        spell, 1 - shares[period], len(spells)
-    )
+    hits = np.bincount(spell, minlength=len(spells))
+    rest = np.bincount(spell, (factor * (1 - shares))[pattern[spell], period], len(spells))
+    return hits, np.maximum(trials + rest, hits)

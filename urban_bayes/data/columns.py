@@ -36,6 +36,7 @@ class ReportColumns(Strict):
     site_id: Names | None = None
     site_id_widths: list[int] | None = None
     id: Names | None = None
+    hierarchy: Names | None = None
     keep: Labels = {}
     drop: Labels = {}
     date_order: DateOrder | None = None

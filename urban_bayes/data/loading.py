@@ -14,7 +14,7 @@ from urban_bayes.data.build import assemble
 from urban_bayes.data.city import City
 from urban_bayes.data.columns import as_list
 from urban_bayes.data.joining import areas_of, paths_of
-from urban_bayes.data.readers import TALLY, read_events
+from urban_bayes.data.readers import LEVEL, TALLY, read_events
 from urban_bayes.data.spec import InspectionSource, ReportSource, ShapeSource, Spec, data_folder, read_spec
 from urban_bayes.data.storage import open_city
 from urban_bayes.data.values import clean_ids, fold, positions, relabel
@@ -60,6 +60,14 @@ def load_city(path: PathLike, data: PathLike | None = None) -> City:
     options = _type_options(spec, inspections)
     if spec.reports:
         tables["reports"] = _stacked([read(source) for source in spec.reports])
+    levels = [name for name in tables.get("reports", {}) if name.startswith(LEVEL)]
+    require(
+        not (levels and spec.hierarchy),
+        "Give the hierarchy as columns of the reports or as [hierarchy], and not both.",
+    )
+    options["hierarchy"] = (
+        tables["reports"][[*levels, "type"]].drop_duplicates() if levels else spec.hierarchy or None
+    )
     if unused := [
         alias for others in spec.types.values() for alias in as_list(others) if fold(alias) not in seen
     ]:
@@ -74,6 +82,8 @@ def load_city(path: PathLike, data: PathLike | None = None) -> City:
         log=[name for name, covariate in spec.covariates.items() if covariate.log],
         min_frequency=spec.min_frequency,
         default_points=spec.default_points,
+        gaps=[gap.model_dump() for gap in spec.gaps],
+        find_gaps=spec.find_gaps,
         name=spec.name or Path(path).stem,
         notes=notes,
         **options,

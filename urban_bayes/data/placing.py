@@ -81,7 +81,13 @@ def _by_point(rows: pd.DataFrame, areas: gpd.GeoDataFrame, what: str, default_po
     coarse = np.median(shapely.area(areas.geometry.to_numpy())) > 0.01
     area[(x == np.round(x)) & (y == np.round(y)) & ~coarse] = PLACEHOLDER
     if default_points:
-        area[_default_points(point, rows[located], area >= 0)] = DEFAULT_POINT
+        area[
+            _default_points(
+                point,
+                rows[rows.columns.intersection(["type", "day", "site_id", "rating"])][located],
+                area >= 0,
+            )
+        ] = DEFAULT_POINT
     placed = np.full(len(rows), NO_LOCATION, np.int32)
     placed[located] = area[point]
     return placed
@@ -137,28 +143,34 @@ def _unplaced(order: np.ndarray, slices: np.ndarray, area: np.ndarray) -> np.nda
 
 
 def _default_points(point: np.ndarray, rows: pd.DataFrame, inside: np.ndarray) -> list[int]:
-    """Find points that stand for "address not found": far busier than any others, with the city's mix of types.
+    """Find points that stand for "address not found": far busier than any others, and like the city in small.
 
-    A real hot spot is busy with its own few types. A site's repeat inspections count once.
+    A real hot spot is busy with its own few types, or in bursts. A site's repeat inspections count once.
     """
-    types = rows["type"].cat.codes.to_numpy()
+    types, days = rows["type"].cat.codes.to_numpy(), rows["day"].to_numpy()
     if "rating" in rows:
         sites = rows["site_id"].cat.codes.to_numpy() if "site_id" in rows else 0
         once = ~pd.DataFrame({"point": point, "site": sites}).duplicated().to_numpy()
-        point, types = point[once], types[once]
+        point, types, days = point[once], types[once], days[once]
     counts = np.bincount(point, minlength=len(inside)) * inside
     if np.count_nonzero(counts) < 30:
         return []
     busiest = np.argpartition(-counts, 5)[:6]
     least = max(20, 0.005 * len(point), 10 * counts[busiest].min())
-    mix = np.bincount(types) / len(types)
-    return [
-        each
-        for each in busiest[counts[busiest] >= least]
-        if np.minimum(np.bincount(types[point == each], minlength=len(mix)) / counts[each], mix).sum()
-        > 0.25 + counts[each] / len(point)
-        or len(mix) == 1
-    ]
+
+    def like_the_rest(labels: np.ndarray, here: np.ndarray) -> float:
+        mixes = (np.bincount(labels[part], minlength=labels.max() + 1) / part.sum() for part in (here, ~here))
+        return float(np.minimum(*mixes).sum())
+
+    found = []
+    for each in busiest[counts[busiest] >= least]:
+        here = point == each
+        when = (days - days.min()).astype(np.int64) * 10 // (np.ptp(days) + 1)
+        if like_the_rest(types, here) > 0.2 and like_the_rest(when, here) > 0.75 - 1.5 / np.sqrt(
+            counts[each]
+        ):
+            found.append(each)
+    return found
 
 
 def _by_largest_part(shapes: np.ndarray, polygons: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from urban_bayes.data.values import SHORTENED, among, clean_id, clean_ids, fold,
 from urban_bayes.errors import listing, require
 
 TALLY = "urban_bayes.tally"
+LEVEL = "level_"
 OPEN311 = {"date": "requested_datetime", "type": "service_name", "lon": "long", "id": "service_request_id"}
 
 
@@ -75,6 +76,7 @@ def read_events(source: Source, columns: ReportColumns) -> pd.DataFrame:
     tidy = pd.DataFrame(
         {"date": dates, "type": _types(table, columns), **_places(table, columns)}, copy=False
     )
+    tidy = tidy.assign(**{f"{LEVEL}{at + 1}": part for at, part in enumerate(_parts(rows, "hierarchy"))})
     tidy = tally.without(tidy, tidy["date"].isna(), "without a readable date")
     tidy = tally.without(tidy, tidy["type"].isna(), "without a type")
     if isinstance(columns, InspectionColumns):
@@ -110,7 +112,12 @@ def _wanted(columns: ReportColumns) -> dict[str, Column]:
         wanted["type0"] = Column(("type", OPEN311["type"]))
     wanted["site_id0"] = Column("site_id", required=False)
     wanted["id0"] = Column(("id", OPEN311["id"]), "text", required=False)
-    lists = {"type": columns.type, "site_id": columns.site_id, "id": columns.id}
+    lists = {
+        "type": columns.type,
+        "site_id": columns.site_id,
+        "id": columns.id,
+        "hierarchy": columns.hierarchy,
+    }
     lists |= {
         "keep": list(columns.keep),
         "drop": list(columns.drop),

@@ -98,6 +98,15 @@ class InspectionSource(InspectionColumns, Source):
     sites: ShapeSource | None = None
 
 
+class DeclaredGap(Strict):
+    """Where and when reports were not collected."""
+
+    areas: Names | None = None
+    types: Names | None = None
+    start: datetime.date | None = None
+    end: datetime.date | None = None
+
+
 class Spec(Strict):
     """A whole specification."""
 
@@ -108,16 +117,19 @@ class Spec(Strict):
     match_distance: float = 30.0
     min_frequency: float = 0.0
     default_points: bool = True
+    find_gaps: bool = True
     areas: AreaSource
     tables: list[TableSource] = Field(default_factory=list)
     covariates: dict[str, Covariate] = Field(default_factory=dict)
     types: dict[str, Names] = Field(default_factory=dict)
     reports: list[ReportSource] = Field(default_factory=list)
     inspections: list[InspectionSource] = Field(default_factory=list)
+    gaps: list[DeclaredGap] = Field(default_factory=list)
+    hierarchy: dict[str, Names] = Field(default_factory=dict)
     model: ModelSettings = ModelSettings()
     fit: SviSettings = SviSettings()
 
-    @field_validator("tables", "reports", "inspections", mode="before")
+    @field_validator("tables", "reports", "inspections", "gaps", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, dict) else value

@@ -9,11 +9,12 @@ from urban_bayes.data import netcdf
 from urban_bayes.data.audit import Audit
 from urban_bayes.data.calendar import Calendar
 from urban_bayes.data.city import City
+from urban_bayes.data.gaps import Gap
 from urban_bayes.files import PathLike
 
 FORMAT, VERSION = "city", 1
 SCALARS = ("name", "simulated", "site_reports_only")
-TUPLES = ("covariates", "logged", "types", "lower_is_better", "feed")
+TUPLES = ("covariates", "logged", "types", "lower_is_better")
 ARRAYS = {
     "centres": ("area", "axis"),
     "edges": ("edge", "end"),
@@ -27,6 +28,7 @@ ARRAYS = {
 def save_city(city: City, path: PathLike) -> None:
     """Write a city."""
     record = {name: getattr(city, name) for name in (*SCALARS, *TUPLES)}
+    record |= {"gaps": [gap._asdict() for gap in city.gaps], "hierarchy": city.hierarchy}
     record |= {"calendar": asdict(city.calendar), "audit": asdict(city.audit)}
     groups = {
         "areas": netcdf.areas_to(city.areas),
@@ -47,6 +49,8 @@ def open_city(path: PathLike) -> City:
     return City(
         calendar=Calendar(**record["calendar"]),
         audit=Audit.from_dict(record["audit"]),
+        gaps=tuple(Gap(**gap) for gap in record["gaps"]),
+        hierarchy=tuple((child, parent) for child, parent in record["hierarchy"]),
         areas=netcdf.areas_from(groups["areas"]),
         reports=netcdf.frame_from(groups["reports"]),
         inspections=netcdf.frame_from(groups["inspections"]),

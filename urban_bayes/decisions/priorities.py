@@ -26,7 +26,8 @@ class Shortlist(NamedTuple):
         The areas that report counts would choose, and the posterior does not.
     serves
         For each `list` and `covariate`, the representation `ratio`: its population-weighted mean in the listed
-        areas over the city's. The interval is over the posterior's worst k, or over resampled report counts.
+        areas over the city's. A list's interval comes from resampling its areas. The "truly worst" k, which
+        are the mark to aim at, have a posterior interval.
     """
 
     areas: pd.DataFrame
@@ -143,14 +144,17 @@ def shortlist(
     reports, listed = rows["reports"].to_numpy(), (rows["rank"] <= k).to_numpy()
     rng = np.random.default_rng(seed)
 
-    def most(counts: np.ndarray) -> np.ndarray:
-        shaken = counts + rng.random(counts.shape) / 2  # ties go at random
-        return shaken >= np.partition(shaken, -k, axis=1)[:, [-k]]
+    by_counts = np.argsort(np.lexsort((rng.random(len(reports)), -reports))) < k  # ties go at random
+    by_reports = table["area_id"].isin(areas["area_id"][by_counts & reports.any()])
 
-    lists = {"posterior": np.vstack([listed, rank_draws(fit, type, draws, seed) <= k])}
-    if reports.any():
-        lists["report counts"] = most(np.vstack([reports, rng.poisson(reports, (draws, len(reports)))]))
-    by_reports = table["area_id"].isin(areas["area_id"][lists["report counts"][0]] if reports.any() else [])
+    def resampled(chosen: np.ndarray) -> np.ndarray:
+        return np.vstack([chosen, rng.multinomial(k, chosen / k, 200)])
+
+    worst = rank_draws(fit, type, draws, seed) <= k
+    lists = {"posterior": resampled(listed)} | (
+        {"report counts": resampled(by_counts)} if reports.any() else {}
+    )
+    lists["truly worst"] = np.vstack([worst.mean(axis=0), worst])
     population, serves = training.population[training.inhabited], []
     for name, chosen in lists.items():
         for covariate in training.covariates:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from urban_bayes.data.city import City
-from urban_bayes.data.collapse import area_reports
 from urban_bayes.errors import require, unknown
 
 Scoring = Literal["inspections", "carried"]
@@ -41,7 +40,7 @@ def targets_of(test: City, scoring: Scoring = "inspections", train: City | None 
         sums = np.bincount(rows["cell"], values, np.prod(shape)).reshape(shape)
         return np.where(np.bincount(rows["cell"], minlength=sums.size).reshape(shape) > 0, sums, np.nan)
 
-    weight, (hits, trials) = total(visits, visits["weight"]), area_reports(test)
+    weight, hits, trials = total(visits, visits["weight"]), test.by_period.hits, test.by_period.trials
     return Targets(
         total(visits, visits["weight"] * visits["rating"]) / weight,
         total(sites, sites["weight"] ** 2) / weight**2,

@@ -56,6 +56,11 @@ def findings(fit: Fit, worst: dict[str, pd.DataFrame], comparison: pd.DataFrame 
             f"Nobody inspects {in_words(borrowed, 3)}. Those ratings come from reports, corrected with coefficients "
             "borrowed from the inspected types, and are less sure."
         )
+    if (missing := training.missing).any():
+        sentences.append(
+            f"Reports were not collected for {missing[training.reported].mean():.1%} of the areas, types and time. Those gaps "
+            "count as unknown, and not as an absence of problems. They are listed under The data."
+        )
     return sentences + ([] if comparison is None else _against_constant(comparison))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from urban_bayes.data.calendar import iso
+from urban_bayes.decisions.fairness import fairness_audit
 from urban_bayes.decisions.inspecting import inspect_next
 from urban_bayes.decisions.priorities import checked_k, priorities, reliability, shortlist
 from urban_bayes.decisions.reporting import odds_ratios, under_reporting
@@ -88,6 +89,7 @@ def write_report(
         findings=findings(fit, {name: rows.head(k) for name, rows in by_type.items()}, comparison),
         drawing=drawing,
         forest=_forest(fit, gnn),
+        fairness=_fairness(fit, k),
         has_gnn=gnn is not None,
         comparison=None if comparison is None else _comparison(comparison),
         data=_data(fit, by_type, k) | {"centres": drawing.centres},
@@ -112,7 +114,7 @@ def _data(fit: Fit, by_type: dict[str, pd.DataFrame], k: int) -> dict[str, Any]:
     training, resolved, bases = fit.training, reliability(fit), fit.bases()
     ids = pd.Index(training.areas["area_id"])
     reporters = fit.cells["reporter"].to_numpy().tolist() if "propensity" in fit.cells else []
-    types = []
+    types, missing = [], training.missing
     for place, name in enumerate(type_order(fit)):
         at, rows = training.types.index(name), by_type[name]
         data, cells, area = (
@@ -129,6 +131,7 @@ def _data(fit: Fit, by_type: dict[str, pd.DataFrame], k: int) -> dict[str, Any]:
             "reports": data["reports"],
             "inspections": data["inspections"],
         }
+        layers |= {"missing": missing[at]} if missing[at].any() else {}
         sign, detailed = -1 if data["lower_is_better"] else 1, place < MOST_TYPES or bool(training.rated[at])
         types.append(
             {
@@ -170,17 +173,22 @@ def _data(fit: Fit, by_type: dict[str, pd.DataFrame], k: int) -> dict[str, Any]:
 
 def _serves(fit: Fit, name: str, k: int) -> list[str]:
     """Say whom each list serves, by income and race where the city has them."""
-    covariates = list(group_columns(fit.training.covariates, None).values()) or fit.training.covariates[:2]
     serves = shortlist(fit, name, k).serves.dropna()
-    labels = {"posterior": "this list", "report counts": "a list by report counts"}
+    labels = {
+        "posterior": "on this list",
+        "report counts": "by report counts",
+        "truly worst": "in the truly worst areas",
+    }
     return [
         f"“{covariate}” against the city's average: "
         + "; ".join(
-            f"{row.ratio:.2f} times on {labels[row.list]} ({row.lower:.2f} to {row.upper:.2f})"
+            f"{row.ratio:.2f} times {labels[row.list]} ({row.lower:.2f} to {row.upper:.2f})"
             for row in rows.itertuples()
         )
         + "."
-        for covariate, rows in serves[serves["covariate"].isin(covariates)].groupby("covariate", sort=False)
+        for covariate, rows in serves[serves["covariate"].isin(_sensitive(fit))].groupby(
+            "covariate", sort=False
+        )
     ]
 
 
@@ -197,18 +205,34 @@ def _forest(fit: Fit, gnn: Estimates | None) -> dict[str, list[dict[str, Any]]]:
     return {name: rows.to_dict("records") for name, rows in table.groupby("type", sort=False)}
 
 
+def _fairness(fit: Fit, k: int) -> dict[str, list[dict[str, Any]]]:
+    """Audit the rated types between the outer terciles of income and race, or else of the first covariate."""
+    if not fit.training.rated.any():
+        return {}
+    types = [name for name in type_order(fit) if fit.training.rated[fit.training.types.index(name)]][
+        : 2 * MOST_TYPES
+    ]
+    areas = fit.training.areas[fit.training.inhabited]
+    varied = [name for name in _sensitive(fit) if areas[name].quantile(2 / 3) < areas[name].max()]
+    return {name: fairness_audit(fit, name, types, k).to_dict("records") for name in varied}
+
+
+def _sensitive(fit: Fit) -> list[str]:
+    return list(group_columns(fit.training.covariates, None).values()) or fit.training.covariates[:1]
+
+
 def _comparison(comparison: pd.DataFrame) -> dict[str, Any]:
     values = headline(comparison)
     averages = comparison[comparison["type"] == AVERAGE].set_index(["model", "metric"])
 
-    def cell(model: str, metric: str) -> dict[str, str]:
+    def cell(model: str, metric: str) -> dict[str, Any]:
         row = averages.loc[(model, metric)]
         if np.isnan(row["value"]):
-            return {"value": "", "note": ""}
-        gap = "" if np.isnan(row["lower"]) else f"{row['lower']:+.3f} to {row['upper']:+.3f}, "
+            return {"value": "", "notes": []}
+        gap = "" if np.isnan(row["lower"]) else f"{row['lower']:+.3f} to {row['upper']:+.3f}"
         return {
             "value": f"{row['value']:.3f}",
-            "note": f"{gap}{row['types']:.0f} type{'s' * bool(row['types'] != 1)}",
+            "notes": [gap, f"{row['types']:.0f} type{'s' * bool(row['types'] != 1)}"],
         }
 
     return {

@@ -1,5 +1,6 @@
 """A posterior."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from urban_bayes.errors import unknown
 from urban_bayes.results import to_arviz
 from urban_bayes.results.checks import Check
 from urban_bayes.results.estimates import Estimates
+from urban_bayes.results.filling import fill_gaps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +39,14 @@ class Fit(Estimates):
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """Return ArviZ's summary of the demographic coefficients, with highest-density intervals."""
         return to_arviz.summary(self, prob)
+
+    def fill_gaps(self, prob: float = 0.9, types: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """Return the chance of a report in each area, type and period that fell in a gap.
+
+        The columns are `area_id`, `type`, the `period`'s first day, `mean`, `lower` and `upper` for the whole
+        period, and the share of it that was `missing`.
+        """
+        return fill_gaps(self, prob, types)
 
     def rating_draws(self, type: str, size: int = 1000, seed: int = 0) -> np.ndarray:
         """Draw whole maps of one type's ratings, as (draw, area).

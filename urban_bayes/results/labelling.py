@@ -27,7 +27,7 @@ def label_cells(
         return np.pad(values, ((0, len(back) - len(values)), (0, 0)), constant_values=np.nan)[back][:, slots]
 
     mean, sd = (
-        {name: cells(values) for name, values in group.items() if name != "propensity"}
+        {name: cells(values) for name, values in group.items() if name not in ("propensity", "attribution")}
         for group in (found.mean, found.sd)
     )
     weights = found.draws["weights"].swapaxes(0, 1)[back]
@@ -45,6 +45,7 @@ def label_cells(
     variables |= {
         "factors": (("type", "factor", "pattern"), factors),
         "patterns": (("pattern", "area"), patterns[1:, slots].astype(np.float32)),
+        "attribution": (("type", "covariate"), found.mean["attribution"][back, : len(training.covariates)]),
         "coefficient_basis": (("type",), coefficient_bases(counts)),
     }
     if (taught := counts.rated & counts.reported).any():
@@ -57,7 +58,7 @@ def label_cells(
         mean["smooth_logit"],
         found.draws["rough"].mean(axis=0)[back, None].astype(float),
     )
-    return xr.Dataset(variables, training.data["hits"].coords), smooth
+    return xr.Dataset(variables, training.data.coords), smooth
 
 
 def label_draws(draws: dict[str, np.ndarray], training: Training, counts: Counts, chains: int) -> xr.Dataset:

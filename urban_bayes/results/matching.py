@@ -33,9 +33,9 @@ def matching_distance(city: City, counts: Counts, coefficients: pd.DataFrame) ->
         ["rating", *city.covariates],
         [],
     )
-    base = _regressions(counts, kinds)
+    base = site_regressions(counts, kinds)
     for factor in FACTORS:
-        for kind, (moved, error) in _regressions(
+        for kind, (moved, error) in site_regressions(
             replace(city, match_distances=factor * city.match_distances).counts(), kinds
         ).items():
             (first, first_error), metres = base[kind], city.match_distances[kind]
@@ -60,7 +60,7 @@ def matching_distance(city: City, counts: Counts, coefficients: pd.DataFrame) ->
     )
 
 
-def _regressions(counts: Counts, kinds: list[int]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+def site_regressions(counts: Counts, kinds: list[int]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
     """Regress each type's site reports on the mean score and the covariates. Return estimates and errors."""
     found = {}
     for kind, sites in counts.site_reports().groupby("type"):

@@ -69,6 +69,12 @@ class Training:
         """Each area's population as a weight: the average one where it is unknown."""
         return population_weights(self.areas)
 
+    @property
+    def missing(self) -> np.ndarray:
+        """The share of the window in which each (type, area)'s reports fell in a gap."""
+        observed = self.data["observed_share"].to_numpy().sum(axis=1) / self.calendar.shares().sum()
+        return np.round(1 - observed, 9)[self.data["pattern"].to_numpy()] * self.reported[:, None]
+
     def design(self) -> np.ndarray:
         """Return the covariates as z-scores, (area, covariate)."""
         return z_scores(self.areas[self.covariates], self.data["logged"].to_numpy())[0]
@@ -125,6 +131,7 @@ def variant_counts(city: City, variant: Variant, seed: int = 0) -> tuple[Counts,
 def _training_of(city: City, counts: Counts, kept: np.ndarray) -> Training:
     """Describe a city, given the counts that a fit used and which of its types they keep."""
     sites, scale, covariates = counts.sites, city.rating_scale()[kept], city.covariate_scale()
+    seen, seasons = city.by_period.seen, city.by_period.seasons
     visits = counts.cell_sums(sites, sites["visits"])
     cells = city.reports["type"].to_numpy(np.int64) * len(city.areas) + city.reports["area"].to_numpy()
     reports = np.bincount(cells, minlength=city.reports_observed.size).reshape(city.reports_observed.shape)[
@@ -149,6 +156,10 @@ def _training_of(city: City, counts: Counts, kept: np.ndarray) -> Training:
             "covariate_mean": ("covariate", covariates["mean"].to_numpy()),
             "covariate_sd": ("covariate", covariates["sd"].to_numpy()),
             "logged": ("covariate", covariates["logged"].to_numpy()),
+            "pattern": (CELL, seen.pattern[kept].astype(np.int32)),
+            "observed_share": (("exposure", "period"), seen.shares),
+            "season": (("type", "period"), seasons.factor[kept]),
+            "season_log_sd": (("type", "period"), seasons.log_sd[kept]),
             "links": (("link", "end"), counts.links),
         },
         coords={

@@ -23,6 +23,7 @@ function unpack(packed) {
 
 const currentType = () => data.types[byId("type").value];
 const layerOf = (name) => unpack(currentType().layers[name]);
+const missingShares = () => (currentType().layers.missing ? layerOf("missing") : paths.map(() => 0));
 const oddsOf = (name) => unpack(data.odds[currentType().reporter][name]);
 const percent = (value) => (value < 0.005 ? "under 1%" : value > 0.995 ? "over 99%" : `${Math.round(100 * value)}%`);
 const count = (value) => Math.round(value).toLocaleString("en");
@@ -106,7 +107,13 @@ function paint() {
     return swatch;
   }));
   byId("ends").replaceChildren(...ends.map((text) => make("span", text)));
-  byId("meaning").textContent = meaning + (uninhabited.size ? " Grey areas are uninhabited." : "");
+  // A gap that every area shares is in the audit. The map marks the areas that have less than the rest.
+  const missing = missingShares();
+  const least = quantile(missing, 0);
+  const hatched = paths.filter((_, area) => missing[area] > least + 0.001);
+  byId("gaps").setAttribute("d", hatched.map((path) => path.getAttribute("d")).join(""));
+  const keys = [uninhabited.size && "Grey areas are uninhabited.", hatched.length && "Hatched areas have a gap in their reports."];
+  byId("meaning").textContent = [meaning, ...keys.filter(Boolean)].join(" ");
 }
 
 function choose(area) {
@@ -123,6 +130,7 @@ function choose(area) {
     }
   }
   facts.push(["Data", `${count(layerOf("inspections")[area])} inspections, ${count(layerOf("reports")[area])} reports`]);
+  if (missingShares()[area] > 0) facts.push(["Gap in the reports", `${percent(missingShares()[area])} of the time was not observed`]);
   const title = nameOf(area) === data.ids[area] ? nameOf(area) : `${nameOf(area)} (${data.ids[area]})`;
   const list = make("dl", ...facts.flatMap(([term, value]) => [make("dt", term), make("dd", value)]));
   byId("details").replaceChildren(make("h3", title), list);
