@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from urban_bayes import plots as plots
+    from urban_bayes import studies as studies
     from urban_bayes.data.areas import read_areas as read_areas
     from urban_bayes.data.build import build_city as build_city
     from urban_bayes.data.city import City as City
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from urban_bayes.results.fit import Fit as Fit
     from urban_bayes.results.storage import load_fit as load_fit
     from urban_bayes.simulate.city import simulate_city as simulate_city
+    from urban_bayes.simulate.semi_synthetic import semi_synthetic as semi_synthetic
 
 _HOMES = {
     "City": "data.city",
@@ -75,6 +77,7 @@ _HOMES = {
     "read_reports": "data.readers",
     "run_nuts": "fitting",
     "run_svi": "fitting",
+    "semi_synthetic": "simulate.semi_synthetic",
     "shortlist": "decisions.priorities",
     "simulate_city": "simulate.city",
     "type_clusters": "decisions.clusters",
@@ -89,8 +92,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("urban-bayes")
-    if name == "plots":
-        return import_module("urban_bayes.plots")
+    if name in ("plots", "studies"):
+        return import_module(f"urban_bayes.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'urban_bayes' has no attribute {name!r}")
     return getattr(import_module(f"urban_bayes.{_HOMES[name]}"), name)

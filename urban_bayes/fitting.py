@@ -1,5 +1,6 @@
 """From a `City` to a `Fit`."""
 
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,9 @@ from urban_bayes.results.fit import Fit
 from urban_bayes.results.labelling import label_cells, label_draws
 from urban_bayes.results.matching import matching_distance
 from urban_bayes.results.training import Training, variant_counts
+
+# NumPyro keeps its handlers in one global stack, so fits on different threads take turns.
+_ONE_FIT = threading.RLock()
 
 
 class Problem(NamedTuple):
@@ -114,7 +118,7 @@ def run_nuts(city: City, *, seed: int = 0, progress: bool | None = None, **setti
 @contextmanager
 def computing_on(device: Any) -> Iterator[None]:
     """Run on a device with one BLAS thread. Its idle threads spin, and would take a core from each step."""
-    with running_on(device), threadpool_limits(1, "blas"):
+    with _ONE_FIT, running_on(device), threadpool_limits(1, "blas"):
         yield
 
 

@@ -52,10 +52,10 @@ class Plot(Figure):
 
 
 def panels(
-    count: int = 1, width: float = 6.5, height: float = 5.0, **shared: bool
+    count: int = 1, width: float = 6.5, height: float = 5.0, most: int = 4, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
-    """Return a figure and its axes, up to four to a row."""
-    columns = min(count, 4)
+    """Return a figure and its axes, up to `most` in a row."""
+    columns = min(count, most)
     rows = -(-count // columns)
     figure = Plot(figsize=(width * columns, height * rows), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())

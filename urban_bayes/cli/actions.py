@@ -12,8 +12,7 @@ import urban_bayes as ub
 from urban_bayes.cli.printing import say, show_comparison, show_files, show_fit
 from urban_bayes.data.calendar import iso
 from urban_bayes.data.city import City
-from urban_bayes.data.loading import is_saved_city
-from urban_bayes.data.spec import read_spec
+from urban_bayes.data.loading import settings_of
 from urban_bayes.errors import require
 from urban_bayes.evaluation.compare import compare
 from urban_bayes.evaluation.predictions import check_fair, from_table
@@ -37,7 +36,7 @@ def city_and_settings(
     spec: Path, data: Path | None, start: str | None, end: str | None, **given: Any
 ) -> tuple[City, dict[str, Any]]:
     """Load a city, and join its specification's settings with those given on the command line."""
-    settings = {} if is_saved_city(spec) else read_spec(spec).settings()
+    settings = settings_of(spec)
     city = ub.load_city(spec, data)
     city = city.window(start, end) if start or end else city
     say(city)
@@ -70,8 +69,7 @@ def fit_and_compare(
     scoring: Any = "inspections",
 ) -> None:
     """Fit the posterior and the GNN before a date, and score them and the baselines after it."""
-    calendar = city.calendar
-    train, test = city.split(split or iso(calendar.bounds()[max(1, 3 * len(calendar) // 4)]))
+    train, test = city.split(split or iso(city.calendar.last_quarter()))
     given = dict(_named(each, test) for each in others)
     say(f"Training on {train.calendar}, testing on {test.calendar}.")
     shared = {name: settings[name] for name in ("seed", "device") if name in settings}

@@ -11,7 +11,7 @@ import pandas as pd
 import pyproj
 import shapely
 
-from urban_bayes.data import graph, placing, silence, sites
+from urban_bayes.data import graph, placing, sites
 from urban_bayes.data.areas import Shapes, read_areas
 from urban_bayes.data.audit import READ, Audit, Tally
 from urban_bayes.data.calendar import Calendar, Period, iso, main_span, to_day, to_days
@@ -170,11 +170,7 @@ def assemble(
     )
     city.check_ratings_vary()
     city = city.with_hierarchy(hierarchy).with_gaps(gaps)
-    found = (
-        silence.find_gaps(city.reports, calendar, edges, city.areas["population"].to_numpy(), city.gaps)
-        if find_gaps
-        else []
-    )
+    found = city.silences() if find_gaps else []
     if found:
         message = f"The reports have {len(found):,} silences that chance cannot explain, which count as unobserved. The audit lists them."
         warnings.warn(message, DataWarning, stacklevel=3)

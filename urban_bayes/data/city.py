@@ -17,6 +17,7 @@ from urban_bayes.data.collapse import Reported, area_reports, collapse
 from urban_bayes.data.covariates import z_scores
 from urban_bayes.data.gaps import Gap, declared_gap, inside_gaps
 from urban_bayes.data.hierarchy import Edges, Hierarchy, hierarchy_edges
+from urban_bayes.data.silence import find_gaps
 from urban_bayes.errors import listing, require, unknown
 from urban_bayes.model.counts import Counts
 
@@ -129,6 +130,12 @@ class City:
             if gap.start < self.calendar.end and gap.end > self.calendar.start
         ]
         return pd.DataFrame(rows, columns=["start", "end", "area_ids", "types", "declared"])
+
+    def silences(self) -> list[Gap]:
+        """Find silence that chance cannot explain, beyond the gaps that the city has. `with_gaps` takes them."""
+        return find_gaps(
+            self.reports, self.calendar, self.edges, self.areas["population"].to_numpy(), self.gaps
+        )
 
     def with_gaps(self, gaps: Sequence[dict[str, Any] | Gap]) -> "City":
         """Declare gaps, each with any of `areas`, `types`, `start` and `end`. Reports inside them are left out."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,11 @@ def is_saved_city(path: PathLike) -> bool:
     require(Path(path).is_file(), f"There is no specification or saved city at {path}.")
     with Path(path).open("rb") as file:
         return file.read(4) == b"\x89HDF"
+
+
+def settings_of(path: PathLike) -> dict[str, Any]:
+    """Return a specification's keywords for `run_svi`. A saved city has none."""
+    return {} if is_saved_city(path) else read_spec(path).settings()
 
 
 def load_city(path: PathLike, data: PathLike | None = None) -> City:
@@ -90,7 +96,7 @@ def load_city(path: PathLike, data: PathLike | None = None) -> City:
     )
 
 
-def _type_options(spec: Spec, tables: Sequence[pd.DataFrame]) -> dict[str, object]:
+def _type_options(spec: Spec, tables: Sequence[pd.DataFrame]) -> dict[str, Any]:
     """Gather what each inspection source says about its types."""
     pairs = [
         (name, source)

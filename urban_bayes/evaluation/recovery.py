@@ -1,12 +1,23 @@
 """How well a result recovers a simulated city's truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from urban_bayes.data.city import City
 from urban_bayes.results.estimates import Estimates
 from urban_bayes.simulate.city import Truth
 
 GROUPS = ("coefficients", "rated, inspected", "rated, uninspected", "unrated")
+
+
+def silenced(city: City, share: float, seed: int = 0) -> tuple[City, list[str]]:
+    """Drop the reports of the areas around a random one, declare nothing, and look for gaps afresh."""
+    centre = city.centres[np.random.default_rng(seed).integers(len(city.areas))]
+    block = np.argsort(np.linalg.norm(city.centres - centre, axis=1))[: int(share * len(city.areas))]
+    hushed = replace(city, reports=city.reports[~city.reports["area"].isin(block)].reset_index(drop=True))
+    return hushed.with_gaps(hushed.silences()), city.areas["area_id"][block].tolist()
 
 
 def beside_truth(result: Estimates, truth: Truth, prob: float = 0.9) -> pd.DataFrame:

@@ -51,8 +51,9 @@ class Counts:
     def only_types(self, kept: np.ndarray) -> "Counts":
         """Return the counts of some types, which include all the rated ones."""
         sites = self.sites.assign(type=(np.cumsum(kept) - 1)[self.sites["type"]])
+        ancestry = self.ancestry[kept][:, np.count_nonzero(self.ancestry[kept], axis=0) >= 2]
         return replace(
-            self, hits=self.hits[kept], trials=self.trials[kept], sites=sites, ancestry=self.ancestry[kept]
+            self, hits=self.hits[kept], trials=self.trials[kept], sites=sites, ancestry=ancestry
         )
 
     def site_reports(self) -> pd.DataFrame:
