@@ -14,5 +14,8 @@ if __name__ == "__main__":
         reference = ub.run_nuts(city)
         svi, nuts = ub.run_svi(city).coefficients(), reference.coefficients()
         ratio, shift = svi["sd"] / nuts["sd"], ((svi["mean"] - nuts["mean"]) / nuts["sd"]).abs()
-        print(f"seed {seed}: SD ratio median {ratio.median():.2f} ({ratio.min():.2f} to {ratio.max():.2f}), largest shift {shift.max():.2f} SDs")
+        print(
+            f"seed {seed}: SD ratio median {ratio.median():.2f} ({ratio.min():.2f} to {ratio.max():.2f}), "
+            f"largest shift {shift.max():.2f} SDs"
+        )
         print(f"  NUTS: {reference.graded[0].detail}", flush=True)

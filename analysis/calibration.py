@@ -36,11 +36,7 @@ def confounding(seeds: range) -> pd.DataFrame:
     for seed in seeds:
         city, _ = ub.simulate_city(seed, **CONFOUNDED)
         for form in ("level", "score"):
-            income = (
-                ub.run_svi(city, site_covariate=form)
-                .coefficients()
-                .query("term == 'income' and type != 'pooled'")
-            )
+            income = ub.run_svi(city, site_covariate=form).coefficients().query("term == 'income' and type != 'pooled'")
             holds = (income["lower"] <= 0) & (income["upper"] >= 0)
             rows.append(
                 {

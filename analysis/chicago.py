@@ -21,7 +21,9 @@ if __name__ == "__main__":
     args = parser.parse_args()
     warnings.filterwarnings("ignore", ".*was filled", ub.DataWarning)
     city = ub.load_city(Path(__file__).parents[1] / "models/chicago.toml", args.data).window("2011-10-01")
-    found = studies.run_study(city, studies.with_models(studies.rolling_windows(city, step_months=3), MODELS), args.store)
+    found = studies.run_study(
+        city, studies.with_models(studies.rolling_windows(city, step_months=3), MODELS), args.store
+    )
     print(ub.headline(found.summary().rename(columns={"mean": "value"})).round(3).to_string())
     by_window = found.scores.query("metric == 'rating_correlation' and type == 'average'")
     print(by_window.pivot(index="model", columns="replicate", values="value").round(3).to_string())

@@ -35,8 +35,12 @@ def one_city(seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     fit, rng = ub.run_svi(city), np.random.default_rng(seed)
     ids = city.areas["area_id"].to_numpy()
     plans = {
-        "after inspect_next": [ub.inspect_next(fit, name, BUDGET, K, sites=SITES)[["area_id", "type"]] for name in city.rated_types],
-        "after random inspections": [pd.DataFrame({"area_id": rng.choice(ids, BUDGET, replace=False), "type": name}) for name in city.rated_types],
+        "after inspect_next": [
+            ub.inspect_next(fit, name, BUDGET, K, sites=SITES)[["area_id", "type"]] for name in city.rated_types
+        ],
+        "after random inspections": [
+            pd.DataFrame({"area_id": rng.choice(ids, BUDGET, replace=False), "type": name}) for name in city.rated_types
+        ],
     }
     ranked = ub.priorities(fit, k=K)
     orders = {
@@ -46,9 +50,16 @@ def one_city(seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
         "GNN, area intercepts": ub.fit_gnn(city, area_intercepts=True).ratings().rename(columns={"mean": "order"}),
     }
     for name, plan in plans.items():
-        orders[name] = ub.priorities(ub.run_svi(inspected(city, truth, pd.concat(plan), rng)), city.rated_types, K).rename(columns={"rank": "order"})
+        orders[name] = ub.priorities(
+            ub.run_svi(inspected(city, truth, pd.concat(plan), rng)), city.rated_types, K
+        ).rename(columns={"rank": "order"})
     found = [
-        (seed, name, rated, top_k(rows["order"].to_numpy(float), rows["value"].to_numpy(), K, np.ones((1, len(rows))))[0])
+        (
+            seed,
+            name,
+            rated,
+            top_k(rows["order"].to_numpy(float), rows["value"].to_numpy(), K, np.ones((1, len(rows))))[0],
+        )
         for name, order in orders.items()
         for (_, rated), rows in order[["area_id", "type", "order"]].merge(truth.ratings).groupby(["type", "rated"])
     ]
@@ -66,5 +77,13 @@ if __name__ == "__main__":
     gain = by_city["after inspect_next"] - by_city["after random inspections"]
     print(f"inspect_next less random: {gain.mean():.3f}, standard error {gain.sem():.3f}")
     bins = pd.cut(cells["p_worst"], [0, 0.05, 0.2, 0.4, 0.6, 0.8, 1], include_lowest=True)
-    print(cells.assign(worst=cells["true rank"] <= K).groupby(bins).agg(stated=("p_worst", "mean"), true=("worst", "mean"), cells=("worst", "size")).round(3))
-    print(f"90% rank intervals hold the true rank: {cells['true rank'].between(cells['rank_lower'], cells['rank_upper']).mean():.3f}")
+    print(
+        cells.assign(worst=cells["true rank"] <= K)
+        .groupby(bins)
+        .agg(stated=("p_worst", "mean"), true=("worst", "mean"), cells=("worst", "size"))
+        .round(3)
+    )
+    print(
+        "90% rank intervals hold the true rank: "
+        f"{cells['true rank'].between(cells['rank_lower'], cells['rank_upper']).mean():.3f}"
+    )

@@ -34,9 +34,7 @@ def silent(_: Path) -> pd.DataFrame:
         rows.append(
             {
                 "gaps in the complete city": len(city.gaps),
-                "silent areas found": np.mean(
-                    fit.training.missing.min(axis=0)[city.areas["area_id"].isin(ids)] > 0.99
-                ),
+                "silent areas found": np.mean(fit.training.missing.min(axis=0)[city.areas["area_id"].isin(ids)] > 0.99),
                 "predicted over true rate": rates["mean"].sum() / rates["value"].sum(),
                 "median error of a type's rate": (rates["mean"] / rates["value"] - 1).abs().median(),
                 "coverage, rated": covered[True],
@@ -47,10 +45,7 @@ def silent(_: Path) -> pd.DataFrame:
 
 
 def filling(data: Path) -> pd.DataFrame:
-    cities = {
-        "Chicago, 2013": load("chicago", data).window("2012-12-31", "2013-12-30"),
-        "Boston": load("boston", data),
-    }
+    cities = {"Chicago, 2013": load("chicago", data).window("2012-12-31", "2013-12-30"), "Boston": load("boston", data)}
     return (
         pd.DataFrame(
             {
@@ -75,11 +70,7 @@ def hierarchy(data: Path) -> pd.DataFrame:
     for name, city in (("flat", train.with_hierarchy(None)), ("hierarchy", train)):
         for seed in range(2):
             chance = (
-                ub.run_svi(city, seed=seed)
-                .cells["chance"]
-                .reindex(type=list(train.types))
-                .to_numpy()
-                .astype(float)
+                ub.run_svi(city, seed=seed).cells["chance"].reindex(type=list(train.types)).to_numpy().astype(float)
             )
             losses[name, seed] = -(xlogy(hits, chance) + xlogy(trials - hits, 1 - chance)).sum(axis=1)
     table = (
@@ -96,8 +87,7 @@ def hierarchy(data: Path) -> pd.DataFrame:
 
 def fairness(_: Path) -> pd.DataFrame:
     tables = [
-        ub.fairness_tradeoff(*ub.simulate_city(seed)[0].split("2023-01-02"), "income")
-        for seed in range(1000, 1003)
+        ub.fairness_tradeoff(*ub.simulate_city(seed)[0].split("2023-01-02"), "income") for seed in range(1000, 1003)
     ]
     return pd.concat(tables).groupby("penalty").mean()
 

@@ -13,9 +13,7 @@ from urban_bayes.studies import figures, paper
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "spec", nargs="?", help="a specification or a saved city; by default, a simulated city"
-    )
+    parser.add_argument("spec", nargs="?", help="a specification or a saved city; by default, a simulated city")
     parser.add_argument("--data", help="the folder with the specification's files")
     parser.add_argument("--out", type=Path, required=True, help="run again with the same folder to resume")
     parser.add_argument("--quick", action="store_true", help="one window, one trial and one sparsity")
@@ -23,16 +21,10 @@ def main() -> None:
     for name in ("windows", "step-months", "trials", "sparse-trials"):
         parser.add_argument(f"--{name}", type=int)
     parser.add_argument("--sizes", type=int, nargs="+", help="the numbers of ratings to keep")
-    parser.add_argument(
-        "--theta", nargs="+", metavar="NAME=VALUE", help="the semi-synthetic coefficients' means"
-    )
+    parser.add_argument("--theta", nargs="+", metavar="NAME=VALUE", help="the semi-synthetic coefficients' means")
     args = parser.parse_args()
-    args.theta = args.theta and {
-        name: float(value) for name, value in (each.split("=") for each in args.theta)
-    }
-    given = {
-        name: value for name, value in vars(args).items() if value is not None and hasattr(paper.QUICK, name)
-    }
+    args.theta = args.theta and {name: float(value) for name, value in (each.split("=") for each in args.theta)}
+    given = {name: value for name, value in vars(args).items() if value is not None and hasattr(paper.QUICK, name)}
     protocol = replace(paper.QUICK if args.quick else paper.Protocol(), **given)
 
     city = ub.load_city(args.spec, args.data) if args.spec else ub.simulate_city(seed=0)[0]

@@ -8,14 +8,7 @@ import urban_bayes as ub
 from urban_bayes.evaluation.recovery import rating_correlation
 
 ONE_SURVEY = {"areas": 800, "types": 1, "rated": 1, "sites": 80, "inspected": 0.1, "repeats": 0.0}
-STRONG = {
-    "signal": 1.0,
-    "between": 0.3,
-    "noise": 0.3,
-    "smooth": 0.92,
-    "reach": 10.0,
-    "smoothness": "distance",
-}
+STRONG = {"signal": 1.0, "between": 0.3, "noise": 0.3, "smooth": 0.92, "reach": 10.0, "smoothness": "distance"}
 SCENARIOS = {
     "default": {},
     "three grades": {"grades": True},
@@ -49,7 +42,5 @@ if __name__ == "__main__":
             [correlations(*ub.simulate_city(seed, **scenario), scenario.get("types") != 1) for seed in seeds]
         )
         lead = (tables["posterior"] - tables["kriging"]).loc[["rated"]]
-        print(
-            f"\n{name}: correlation with the true ratings. Lead over kriging, city by city: {lead.round(3).tolist()}"
-        )
+        print(f"\n{name}: correlation with the true ratings. Lead over kriging, city by city: {lead.round(3).tolist()}")
         print(tables.groupby(level=0, sort=False).mean().dropna(how="all").round(3).to_string(), flush=True)

@@ -85,7 +85,7 @@ def run_svi(
         found = fit_svi(inputs, problem.patterns, model, run, seed, report)
     convergence = checks.svi_convergence(found.history, found.converged, run.tolerance)
     made = record("svi", seed, device, model, run) | {"explanation_penalty": float(explanation_penalty)}
-    fit = _fit(problem, found.posterior, 1, made, found.history)
+    fit = labelled_fit(problem, found.posterior, 1, made, found.history)
     return _with_convergence(fit, convergence)
 
 
@@ -101,7 +101,7 @@ def run_nuts(city: City, *, seed: int = 0, progress: bool | None = None, **setti
         problem = prepare(city, model, seed)
         found = fit_nuts(problem.inputs, problem.patterns, model, run, seed, wanted(progress))
     history = pd.DataFrame({"chain": range(run.chains), "divergences": found.diverging.sum(axis=1)})
-    fit = _fit(problem, found.posterior, run.chains, record("nuts", seed, device, model, run), history)
+    fit = labelled_fit(problem, found.posterior, run.chains, record("nuts", seed, device, model, run), history)
     draws = fit.coefficient_draws()[1]
     draws = (
         draws if draws.size else found.posterior.draws["within" if problem.counts.rated.any() else "rough"]
@@ -133,12 +133,7 @@ def prepare(city: City, model: ModelSettings, seed: int = 0) -> Problem:
 def record(method: str, seed: int, device: Any, *settings: ModelSettings | RunSettings) -> dict[str, Any]:
     """Return what a result keeps about how it was made."""
     values = {name: value for each in settings for name, value in asdict(each).items()}
-    return values | {
-        "method": method,
-        "seed": int(seed),
-        "device": describe(device),
-        "version": version("urban-bayes"),
-    }
+    return values | {"method": method, "seed": int(seed), "device": describe(device), "version": version("urban-bayes")}
 
 
 def _with_penalty(problem: Problem, penalty: float, groups: Grouping | None) -> Inputs:
@@ -153,9 +148,10 @@ def _with_penalty(problem: Problem, penalty: float, groups: Grouping | None) -> 
     )
 
 
-def _fit(
+def labelled_fit(
     problem: Problem, found: Posterior, chains: int, settings: dict[str, Any], history: pd.DataFrame
 ) -> Fit:
+    """Label a posterior, and run every check but that of convergence."""
     city, counts, training = problem[:3]
     cells, smooth = label_cells(found, training, counts, problem.slots, problem.patterns)
     fit = Fit(training, cells, label_draws(found.draws, training, counts, chains), settings, history)

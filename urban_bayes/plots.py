@@ -73,9 +73,7 @@ def rating_map(fit: Estimates, type: str) -> Figure:
     reach = np.quantile(np.abs(values - values.mean()), 0.98) + 1e-9
     norm = Normalize(values.mean() - reach, values.mean() + reach)
     label = f"worse  ←  rating, in {Z_UNITS}  →  better"
-    return _map(
-        fit, values, f"{type}: condition (from {fit.bases()[at]})", label, palette.WORSE_TO_BETTER, norm, type
-    )
+    return _map(fit, values, f"{type}: condition (from {fit.bases()[at]})", label, palette.WORSE_TO_BETTER, norm, type)
 
 
 def uncertainty_map(fit: Fit, type: str) -> Figure:
@@ -95,12 +93,7 @@ def uncertainty_map(fit: Fit, type: str) -> Figure:
 
 def under_reporting_map(fit: Fit, type: str = "pooled") -> Figure:
     """Map each area's odds of reporting, against an average area in the same condition."""
-    odds = (
-        under_reporting(fit, type)
-        .set_index("area_id")["odds"]
-        .reindex(fit.training.areas["area_id"])
-        .to_numpy()
-    )
+    odds = under_reporting(fit, type).set_index("area_id")["odds"].reindex(fit.training.areas["area_id"]).to_numpy()
     reach = np.exp(np.nanquantile(np.abs(np.log(odds)), 0.98) + 0.01)
     title = f"{'All inspected types' if type == 'pooled' else type}: who reports"
     figure = _map(
@@ -123,9 +116,7 @@ def under_reporting_map(fit: Fit, type: str = "pooled") -> Figure:
 
 def cluster_map(fit: Estimates, count: int = 4) -> Figure:
     """Map the clusters of areas."""
-    cluster = (
-        area_clusters(fit, count).areas.set_index("area_id")["cluster"].reindex(fit.training.areas["area_id"])
-    )
+    cluster = area_clusters(fit, count).areas.set_index("area_id")["cluster"].reindex(fit.training.areas["area_id"])
     colours = ListedColormap([palette.CATEGORIES[at % len(palette.CATEGORIES)] for at in range(count)])
     figure = _map(
         fit,
@@ -144,12 +135,9 @@ def type_components(fit: Estimates) -> Figure:
     types = type_clusters(fit).dropna()
     figure, (axes,) = panels(height=4.5)
     for cluster, part in types.groupby("cluster"):
-        axes.scatter(
-            np.log10(part["frequency"]), part["pc1"], color=palette.CATEGORIES[cluster], label=str(cluster)
-        )
+        axes.scatter(np.log10(part["frequency"]), part["pc1"], color=palette.CATEGORIES[cluster], label=str(cluster))
     axes.set(
-        xlabel="log10 of the share of area-periods with a report",
-        ylabel="first principal component of the ratings",
+        xlabel="log10 of the share of area-periods with a report", ylabel="first principal component of the ratings"
     )
     axes.legend(title="cluster", frameon=False)
     return figure
@@ -160,9 +148,7 @@ def forest(fit: Fit, gnn: Estimates | None = None, prob: float = 0.9) -> Figure:
     table = fit.coefficients(prob)
     require(fit.has_intervals and len(table), "This result has no coefficient intervals.")
     types, terms = table["type"].unique()[:12], list(table["term"].unique())
-    figure, axes = panels(
-        len(types), 3.0 if len(types) > 1 else 6.0, 1.6 + 0.35 * len(terms), sharex=True, sharey=True
-    )
+    figure, axes = panels(len(types), 3.0 if len(types) > 1 else 6.0, 1.6 + 0.35 * len(terms), sharex=True, sharey=True)
     for each, kind in zip(axes, types, strict=True):
         rows = table[table["type"] == kind]
         each.axvline(0, color="grey", linewidth=0.8)
@@ -211,13 +197,7 @@ def calibration(fits: Estimates | Mapping[str, Estimates], test: City) -> Figure
         require(fit.has_intervals, f"{name!r} is a point estimate, with no intervals to check.")
         rows = held_out(fit, test)
         distance = ((rows["observed"] - rows["mean"]) / rows["sd"]).abs()
-        axes.plot(
-            levels,
-            [(distance <= half_width(level)).mean() for level in levels],
-            "o-",
-            color=colour,
-            label=name,
-        )
+        axes.plot(levels, [(distance <= half_width(level)).mean() for level in levels], "o-", color=colour, label=name)
     axes.set(
         xlabel="probability in the interval",
         ylabel="share of areas inside it",
@@ -262,13 +242,7 @@ def convergence(fit: Estimates) -> Figure:
 
 
 def _map(
-    fit: Estimates,
-    values: np.ndarray,
-    title: str,
-    label: str,
-    colours: Any,
-    norm: Normalize,
-    type: str = "pooled",
+    fit: Estimates, values: np.ndarray, title: str, label: str, colours: Any, norm: Normalize, type: str = "pooled"
 ) -> Figure:
     figure, (axes,) = panels(height=7.0)
     areas = fit.training.areas
@@ -279,9 +253,7 @@ def _map(
         edgecolor="#555555",
         linewidth=min(0.4, 150 / len(areas)),
     )
-    figure.colorbar(
-        ScalarMappable(norm, colours), ax=axes, location="bottom", shrink=0.7, pad=0.01, label=label
-    )
+    figure.colorbar(ScalarMappable(norm, colours), ax=axes, location="bottom", shrink=0.7, pad=0.01, label=label)
     missing = fit.training.missing
     missing = (
         missing.min(axis=0, where=fit.training.reported[:, None], initial=1)
@@ -291,9 +263,7 @@ def _map(
     gapped = missing > missing.min() + 0.001
     if gapped.any():
         areas[gapped].plot(ax=axes, facecolor="none", edgecolor="#333333", linewidth=0, hatch="////")
-    keys = ["Grey: uninhabited"] * bool(shown.isna().any()) + ["Hatched: a gap in the reports"] * bool(
-        gapped.any()
-    )
+    keys = ["Grey: uninhabited"] * bool(shown.isna().any()) + ["Hatched: a gap in the reports"] * bool(gapped.any())
     axes.set_title("\n".join([title, *([". ".join(keys)] if keys else [])]))
     axes.set_axis_off()
     return figure

@@ -23,8 +23,6 @@ def progress_bar(title: str, progress: bool | None = None) -> Iterator[Callable[
         MofNCompleteColumn(),
         TimeElapsedColumn(),
     )
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, disable=not wanted(progress)
-    ) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not wanted(progress)) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, planned: bar.update(task, completed=done, total=planned)

@@ -21,21 +21,16 @@ app = typer.Typer(
 Device = StrEnum("Device", ["auto", "cpu", "gpu"])
 Variant = StrEnum("Variant", ["full", "ratings_only", "reports_only"])
 
-Spec = Annotated[
-    Path, typer.Argument(help="A TOML specification, or a city saved by check --save.", metavar="SPEC")
-]
+Spec = Annotated[Path, typer.Argument(help="A TOML specification, or a city saved by check --save.", metavar="SPEC")]
 Data = Annotated[
-    Path | None,
-    typer.Option(help="The folder with the specification's files. By default, its own.", metavar="DIR"),
+    Path | None, typer.Option(help="The folder with the specification's files. By default, its own.", metavar="DIR")
 ]
 Out = Annotated[Path, typer.Option(help="The folder for the results.", metavar="DIR")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same results on a CPU.")]
 DeviceOption = Annotated[Device | None, typer.Option(help="By default, a GPU when JAX has one.")]
 Worst = Annotated[
     int | None,
-    typer.Option(
-        "--worst", min=1, help="The length of each priority list. By default 20, or a tenth of a small city."
-    ),
+    typer.Option("--worst", min=1, help="The length of each priority list. By default 20, or a tenth of a small city."),
 ]
 Start = Annotated[str | None, typer.Option(help="Use only the days from this date.", metavar="DATE")]
 End = Annotated[str | None, typer.Option(help="Use only the days before this date.", metavar="DATE")]
@@ -70,12 +65,8 @@ def demo(out: Out = RESULTS / "demo", seed: Seed = 0, device: DeviceOption = Non
 
 @app.command()
 def init(
-    files: Annotated[
-        list[Path], typer.Argument(help="The exports and the areas' polygons, or folders of them.")
-    ],
-    out: Annotated[Path, typer.Option(help="The specification to write.", metavar="FILE")] = Path(
-        "city.toml"
-    ),
+    files: Annotated[list[Path], typer.Argument(help="The exports and the areas' polygons, or folders of them.")],
+    out: Annotated[Path, typer.Option(help="The specification to write.", metavar="FILE")] = Path("city.toml"),
 ) -> None:
     """Draft a specification from the files' headers."""
     from urban_bayes.cli.printing import say
@@ -98,8 +89,7 @@ def fetch(spec: Spec, data: Data = None) -> None:
     say(
         "Files: "
         + ", ".join(
-            f"{count} {status.replace('yours', 'of your own, left alone')}"
-            for status, count in statuses.items()
+            f"{count} {status.replace('yours', 'of your own, left alone')}" for status, count in statuses.items()
         )
     )
 
@@ -109,8 +99,7 @@ def check(
     spec: Spec,
     data: Data = None,
     save: Annotated[
-        Path | None,
-        typer.Option(help="Save the prepared city, for fit to read in place of SPEC.", metavar="FILE"),
+        Path | None, typer.Option(help="Save the prepared city, for fit to read in place of SPEC.", metavar="FILE")
     ] = None,
 ) -> None:
     """Show what was read, what was left out and why, and what matched."""
@@ -168,16 +157,13 @@ def compare(
     data: Data = None,
     out: Out = RESULTS / "compare",
     split: Annotated[
-        str | None,
-        typer.Option(help="The first test day. By default the last quarter is the test.", metavar="DATE"),
+        str | None, typer.Option(help="The first test day. By default the last quarter is the test.", metavar="DATE")
     ] = None,
     start: Start = None,
     end: End = None,
     predictions: Annotated[
         list[str] | None,
-        typer.Option(
-            help="A table of area_id, type and mean, or a saved fit. Repeatable.", metavar="NAME=FILE"
-        ),
+        typer.Option(help="A table of area_id, type and mean, or a saved fit. Repeatable.", metavar="NAME=FILE"),
     ] = None,
     carried: Annotated[bool, typer.Option("--carried", help="Score on the paper's carried ratings.")] = False,
     seed: Seed = 0,
@@ -188,9 +174,7 @@ def compare(
     from urban_bayes.cli import actions
 
     actions.check_folder(out)
-    city, settings = actions.city_and_settings(
-        spec, data, start, end, seed=seed, device=device and str(device)
-    )
+    city, settings = actions.city_and_settings(spec, data, start, end, seed=seed, device=device and str(device))
     actions.fit_and_compare(
         city,
         split,
@@ -207,8 +191,7 @@ def compare(
 def report(
     fit: Annotated[Path, typer.Argument(help="A saved fit.nc, or the folder that holds it.", metavar="FIT")],
     out: Annotated[
-        Path | None,
-        typer.Option(help="A folder, or an .html file. By default, beside the fit.", metavar="DIR"),
+        Path | None, typer.Option(help="A folder, or an .html file. By default, beside the fit.", metavar="DIR")
     ] = None,
     worst: Worst = None,
 ) -> None:
@@ -217,7 +200,10 @@ def report(
 
     fit = fit / "fit.nc" if fit.is_dir() else fit
     target = out if out and out.suffix == ".html" else (out or fit.parent) / "report.html"
-    ub.write_report(ub.load_fit(fit), target, k=worst)
+    opened = ub.load_fit(fit)
+    if not isinstance(opened, ub.Fit):
+        raise InputError(f"{fit} is a point estimate, and a report needs a posterior.")
+    ub.write_report(opened, target, k=worst)
     show_files([target])
 
 

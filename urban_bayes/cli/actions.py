@@ -85,9 +85,7 @@ def fit_and_compare(
 
 def _named(option: str, test: City) -> tuple[str, Estimates | Path]:
     """Read NAME=FILE, and check the file before anything is fitted."""
-    name, file = (
-        (Path(option).stem, option) if Path(option).is_file() or "=" not in option else option.split("=", 1)
-    )
+    name, file = (Path(option).stem, option) if Path(option).is_file() or "=" not in option else option.split("=", 1)
     require(name not in ("svi", "gnn"), f"The name {name!r} is taken. Give another, as in mine={file}.")
     if Path(file).suffix != ".nc":
         from_table(name, file, test)

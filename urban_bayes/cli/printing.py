@@ -86,9 +86,7 @@ def show_comparison(comparison: "pd.DataFrame") -> None:
     table = table.map(lambda value: "n/a" if value != value else f"{value:.3f}")
     title = "On held-out data, averaged over types" + " (* over fewer of them)" * bool(partial.any(axis=None))
     show(title, table.mask(partial, table + "*").rename(columns=labels).reset_index())
-    gaps = comparison[
-        (comparison["type"] == AVERAGE) & (comparison["metric"] == "rating_correlation")
-    ].dropna()
+    gaps = comparison[(comparison["type"] == AVERAGE) & (comparison["metric"] == "rating_correlation")].dropna()
     if len(gaps):
         title = f"Rating correlation less that of {comparison['model'].iloc[0]}, with 90% bootstrap intervals"
         show(title, gaps[["model", "types", "difference", "lower", "upper"]], 3)

@@ -1,6 +1,7 @@
 """Polygons with ids, in longitude and latitude."""
 
 from pathlib import Path
+from typing import TypeAlias
 
 import geopandas as gpd
 import numpy as np
@@ -13,7 +14,7 @@ from urban_bayes.data.tables import EXCEL, Column, Source, files_of, find_column
 from urban_bayes.data.values import clean_ids
 from urban_bayes.errors import InputError, listing, require, unknown
 
-Shapes = Source
+Shapes: TypeAlias = Source
 GEOMETRY_COLUMNS = ("geometry", "the_geom", "wkt", "geom", "shape", "multipolygon")
 FEWEST_AREAS = 3
 
@@ -52,16 +53,11 @@ def read_areas(
         else listing(path.name for path in files_of(source, folders=True))
     )
     check_size(len(areas))
-    require(
-        len(areas) >= FEWEST_AREAS,
-        f"A city needs at least {FEWEST_AREAS} areas, and {where} has {len(areas)}.",
-    )
+    require(len(areas) >= FEWEST_AREAS, f"A city needs at least {FEWEST_AREAS} areas, and {where} has {len(areas)}.")
     ids = clean_ids(column_of(areas, area_id, where), where).astype("str")
     require(ids.notna().all(), f"{ids.isna().sum():,} rows of {where} have no {area_id}.")
     repeated = ids[ids.duplicated()].unique()
-    require(
-        not len(repeated), f"Duplicate area ids in {where}: {listing(repeated)}. Each area needs one row."
-    )
+    require(not len(repeated), f"Duplicate area ids in {where}: {listing(repeated)}. Each area needs one row.")
     flat = (shapely.get_dimensions(areas.geometry.to_numpy()) < 2) | areas.geometry.is_empty
     require(not flat.any(), f"These areas have no polygon in {where}: {listing(ids[flat])}.")
     named = {"name": column_of(areas, name, where)} if name else {}
@@ -79,14 +75,10 @@ def column_of(frame: pd.DataFrame, name: str, where: str) -> pd.Series:
 def read_shapes(source: Shapes, crs: str | int | None = None, layer: str | None = None) -> gpd.GeoDataFrame:
     """Read valid geometries of any kind, in EPSG:4326."""
     if isinstance(source, pd.DataFrame):
-        require(
-            isinstance(source, gpd.GeoDataFrame), "The areas must be a GeoDataFrame with polygons, or a path."
-        )
+        require(isinstance(source, gpd.GeoDataFrame), "The areas must be a GeoDataFrame with polygons, or a path.")
         return _in_degrees(source.reset_index(drop=True), crs, "the areas")
     files = files_of(source, folders=True)
-    return pd.concat(
-        [_in_degrees(_read_file(path, layer), crs, str(path)) for path in files], ignore_index=True
-    )
+    return pd.concat([_in_degrees(_read_file(path, layer), crs, str(path)) for path in files], ignore_index=True)
 
 
 def _read_file(path: Path, layer: str | None) -> gpd.GeoDataFrame:
@@ -94,9 +86,7 @@ def _read_file(path: Path, layer: str | None) -> gpd.GeoDataFrame:
         if path.suffix.lower() in (".csv", ".tsv", ".txt", ".gz", *EXCEL):
             names = [name for name in preview(path, rows=0).columns if name]
             columns = {f"c{at}": Column(name, "text") for at, name in enumerate(names)}
-            rows = read_table(path, columns | {"wkt": Column(GEOMETRY_COLUMNS, "text")}).rows.dropna(
-                how="all"
-            )
+            rows = read_table(path, columns | {"wkt": Column(GEOMETRY_COLUMNS, "text")}).rows.dropna(how="all")
             shapes = shapely.from_wkt(rows.pop("wkt").to_numpy(object, na_value=None), on_invalid="ignore")
             return gpd.GeoDataFrame(
                 rows.set_axis(names, axis=1).drop(columns="geometry", errors="ignore"), geometry=shapes
@@ -105,9 +95,7 @@ def _read_file(path: Path, layer: str | None) -> gpd.GeoDataFrame:
             return gpd.read_parquet(path)
         layers = gpd.list_layers(path).dropna()["name"]
         require(len(layers), f"{path} holds no geometry.")
-        require(
-            layer or len(layers) == 1, f"{path} has several layers. Set layer to one of {listing(layers)}."
-        )
+        require(layer or len(layers) == 1, f"{path} has several layers. Set layer to one of {listing(layers)}.")
         return gpd.read_file(path, layer=layer or layers.iloc[0])
     except InputError:
         raise
@@ -127,6 +115,4 @@ def _in_degrees(shapes: gpd.GeoDataFrame, crs: str | int | None, where: str) -> 
     geometry = shapely.force_2d(shapes.geometry.to_numpy())
     broken = ~shapely.is_valid(geometry)
     geometry[broken] = shapely.make_valid(geometry[broken], method="structure", keep_collapsed=False)
-    return gpd.GeoDataFrame(
-        pd.DataFrame(shapes).drop(columns=shapes.geometry.name), geometry=geometry, crs=4326
-    )
+    return gpd.GeoDataFrame(pd.DataFrame(shapes).drop(columns=shapes.geometry.name), geometry=geometry, crs=4326)

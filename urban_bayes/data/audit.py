@@ -57,9 +57,7 @@ class Audit:
         for table, tally in self.rows.items():
             read, reasons = tally.get(READ, 0), Tally(tally).reasons()
             kept = 2 * read - sum(tally.values())
-            lines.append(
-                f"{read:,} {table} read, {kept:,} kept." + (f" Left out: {reasons}." if reasons else "")
-            )
+            lines.append(f"{read:,} {table} read, {kept:,} kept." + (f" Left out: {reasons}." if reasons else ""))
         return lines + list(self.notes)
 
     def __str__(self) -> str:

@@ -1,5 +1,6 @@
 """From tables to a `City`."""
 
+import inspect
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -60,6 +61,7 @@ def build_city(
         log : the covariates that enter as logs.
         lower_is_better : the types whose ratings are worse when higher.
         match_distance : metres from a report to its site, 30 by default, or a mapping from type to metres.
+        match_by_distance : the types whose reports go to the nearest site even if they have a `site_id`.
         min_frequency : leave out unrated types with a report in no more than this share of area-periods.
         proactive : the types whose inspections count only if they were part of a sweep.
         default_points : whether to leave out rows at a geocoder's default point. True by default.
@@ -73,6 +75,9 @@ def build_city(
     City
         Its `audit` counts every row that was left out, with the reason.
     """
+    known = [name for name, each in inspect.signature(assemble).parameters.items() if each.kind == each.KEYWORD_ONLY]
+    for name in set(options) - set(known):
+        raise unknown("option", name, known)
     tables = {}
     if reports is not None:
         tables["reports"] = read_events(reports, ReportColumns())
@@ -92,6 +97,7 @@ def assemble(
     log: Sequence[str] = (),
     lower_is_better: Sequence[str] = (),
     match_distance: float | Mapping[str, float] = MATCH_DISTANCE,
+    match_by_distance: Sequence[str] = (),
     min_frequency: float = 0.0,
     proactive: Sequence[str] = (),
     default_points: bool = True,
@@ -132,13 +138,13 @@ def assemble(
 
     for kind in positions(proactive):
         notes.append(_keep_sweeps(tables, tallies["inspections"], kind, types[kind]))
-    distances = np.full(
-        len(types), MATCH_DISTANCE if isinstance(match_distance, Mapping) else float(match_distance)
-    )
+    distances = np.full(len(types), MATCH_DISTANCE if isinstance(match_distance, Mapping) else float(match_distance))
     if isinstance(match_distance, Mapping):
         distances[positions(match_distance)] = list(match_distance.values())
     require(((distances >= 0) & (distances <= 5000)).all(), "match_distance must be from 0 to 5,000 metres.")
     flipped = sorted(set(positions(lower_is_better)))
+    if "site_id" in (rows := tables["reports"]):
+        tables["reports"] = rows.assign(site_id=rows["site_id"].mask(rows["type"].isin(positions(match_by_distance))))
     reports, inspections, shapes = _events(tables, flipped, graph.local_crs(areas))
 
     if len(bridges):
@@ -172,7 +178,10 @@ def assemble(
     city = city.with_hierarchy(hierarchy).with_gaps(gaps)
     found = city.silences() if find_gaps else []
     if found:
-        message = f"The reports have {len(found):,} silences that chance cannot explain, which count as unobserved. The audit lists them."
+        message = (
+            f"The reports have {len(found):,} silences that chance cannot explain, which count as "
+            "unobserved. The audit lists them."
+        )
         warnings.warn(message, DataWarning, stacklevel=3)
     return city.with_gaps(found)
 
@@ -185,10 +194,7 @@ def _no_rows(what: str) -> pd.DataFrame:
 
 
 def _require_rows(tables: Tables, tallies: dict[str, Tally], stage: str, advice: str = "") -> None:
-    require(
-        any(tally[READ] for tally in tallies.values()),
-        "A city needs reports or inspections, and there are none.",
-    )
+    require(any(tally[READ] for tally in tallies.values()), "A city needs reports or inspections, and there are none.")
     for what, rows in tables.items():
         tally = tallies[what]
         require(
@@ -199,9 +205,7 @@ def _require_rows(tables: Tables, tallies: dict[str, Tally], stage: str, advice:
 
 def _loss(what: str, tally: Tally) -> str:
     """Describe a table's losses, if so many of its rows were unusable that the user should look."""
-    lost = sum(
-        count for reason, count in tally.items() if reason.startswith(("with", "at ", "outside every"))
-    )
+    lost = sum(count for reason, count in tally.items() if reason.startswith(("with", "at ", "outside every")))
     return (
         f"{lost:,} of {tally[READ]:,} {what} were unusable. Left out: {tally.reasons()}."
         if lost > tally[READ] / 4
@@ -219,11 +223,7 @@ def _one_spelling(tables: Tables) -> list[str]:
     for what, rows in tables.items():
         tables[what] = rows.assign(type=relabel(rows["type"], lambda name: spelling.get(fold(name))))
     merged = sorted(set(counts) - set(spelling.values()))
-    return (
-        [f"These types were merged with another spelling of the same name: {listing(merged)}."]
-        if merged
-        else []
-    )
+    return [f"These types were merged with another spelling of the same name: {listing(merged)}."] if merged else []
 
 
 def _window(tables: Tables, tallies: dict[str, Tally], start: Any, end: Any, period: Period) -> Calendar:
@@ -247,11 +247,7 @@ def _window(tables: Tables, tallies: dict[str, Tally], start: Any, end: Any, per
 
 
 def _number_types(
-    tables: Tables,
-    tallies: dict[str, Tally],
-    min_frequency: float,
-    calendar: Calendar,
-    areas: int,
+    tables: Tables, tallies: dict[str, Tally], min_frequency: float, calendar: Calendar, areas: int
 ) -> tuple[str, ...]:
     """Leave out rare types, and replace the names of the rest by their positions."""
     require(0 <= min_frequency < 1, f"min_frequency is a share from 0 to 1, not {min_frequency}.")
@@ -267,20 +263,13 @@ def _number_types(
             + reports["area"].to_numpy(np.int64) * len(calendar)
             + calendar.index(reports["day"].to_numpy())
         )
-        frequency = np.bincount(keys // each, minlength=len(names)) / (
-            areas * len(distinct(keys % len(calendar)))
-        )
+        frequency = np.bincount(keys // each, minlength=len(names)) / (areas * len(distinct(keys % len(calendar))))
         rare = (frequency <= min_frequency) & ~names.isin(rated)
-        tables["reports"] = tallies["reports"].without(
-            reports, rare[codes], "of a type rarer than min_frequency"
-        )
+        tables["reports"] = tallies["reports"].without(reports, rare[codes], "of a type rarer than min_frequency")
         _require_rows(tables, tallies, "is of a frequent enough type")
     types = tuple(sorted(rated | set(tables["reports"]["type"].unique()), key=fold))
     check_size(areas, len(types))
-    require(
-        "pooled" not in types,
-        "A type cannot be called 'pooled', which names the pooled coefficients. Rename it.",
-    )
+    require("pooled" not in types, "A type cannot be called 'pooled', which names the pooled coefficients. Rename it.")
     for what, rows in tables.items():
         tables[what] = rows.assign(type=rows["type"].cat.set_categories(types).cat.codes.astype(np.int16))
     return types
@@ -291,19 +280,18 @@ def _keep_sweeps(tables: Tables, tally: Tally, kind: int, name: str) -> str:
     visits = inspections[inspections["type"] == kind]
     require(len(visits), f"The proactive filter needs inspections, and {name!r} has none.")
     kept = in_sweeps(visits)
-    tables["inspections"] = tally.without(
-        inspections, inspections.index.isin(kept.index[~kept]), "not part of a sweep"
-    )
+    tables["inspections"] = tally.without(inspections, inspections.index.isin(kept.index[~kept]), "not part of a sweep")
     figures = validation(visits, kept, reports[reports["type"] == kind])
     compared = "; ".join(
         f"{figure} {row.left_out:.2f} against {row.kept:.2f}" for figure, row in figures.dropna().iterrows()
     )
-    return f"The proactive filter kept {kept.sum():,} of {len(kept):,} {name} inspections. Left out against kept: {compared or 'nothing to compare'}."
+    return (
+        f"The proactive filter kept {kept.sum():,} of {len(kept):,} {name} inspections. Left out "
+        f"against kept: {compared or 'nothing to compare'}."
+    )
 
 
-def _events(
-    tables: Tables, flipped: list[int], crs: pyproj.CRS
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
+def _events(tables: Tables, flipped: list[int], crs: pyproj.CRS) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
     """Return the reports and inspections with their sites, in an order of their own, and the sites' shapes."""
     project = pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform
     rated = tables["inspections"]["type"].unique()
@@ -311,9 +299,7 @@ def _events(
     def with_metres(rows: pd.DataFrame) -> pd.DataFrame:
         metres = np.full((2, len(rows)), np.nan, np.float32)
         if "lon" in rows:  # only a rated type's coordinates are ever needed again
-            at = np.flatnonzero(
-                rows["type"].isin(rated) & rows["lon"].abs().le(180) & rows["lat"].abs().le(90)
-            )
+            at = np.flatnonzero(rows["type"].isin(rated) & rows["lon"].abs().le(180) & rows["lat"].abs().le(90))
             metres[:, at] = project(rows["lon"].to_numpy()[at], rows["lat"].to_numpy()[at])
             metres[:, at[~np.isfinite(metres[:, at]).all(axis=0)]] = np.nan
         return rows.assign(x=metres[0], y=metres[1]).reset_index(drop=True)
@@ -328,17 +314,17 @@ def _events(
     if "geometry" in inspections:
         shaped = inspections.dropna(subset="geometry").drop_duplicates("site")
         shapes = pd.Series(
-            shapely.transform(shaped["geometry"].to_numpy(), project, interleaved=False),
-            shaped["site"].to_numpy(),
+            shapely.transform(shaped["geometry"].to_numpy(), project, interleaved=False), shaped["site"].to_numpy()
         )
     return reports[columns], inspections[[*columns, "rating"]], shapes
 
 
 def _area_table(areas: gpd.GeoDataFrame, covariates: pd.DataFrame) -> gpd.GeoDataFrame:
     ids = areas["area_id"]
+    names = areas["name"].astype("str").fillna(ids) if "name" in areas else ids
     table = {
         "area_id": ids,
-        "name": areas["name"].astype("str").fillna(ids) if "name" in areas else ids,
+        "name": names.mask(names.duplicated(keep=False), names + " (" + ids + ")"),
         "population": measured(areas["population"], "the population") if "population" in areas else np.nan,
     }
     return gpd.GeoDataFrame(table | dict(covariates.items()), geometry=areas.geometry, crs=areas.crs)

@@ -134,7 +134,11 @@ class City:
     def silences(self) -> list[Gap]:
         """Find silence that chance cannot explain, beyond the gaps that the city has. `with_gaps` takes them."""
         return find_gaps(
-            self.reports, self.calendar, self.edges, self.areas["population"].to_numpy(), self.gaps
+            self.reports,
+            self.calendar,
+            np.vstack([self.edges, self.bridges]),
+            self.areas["population"].to_numpy(),
+            self.gaps,
         )
 
     def with_gaps(self, gaps: Sequence[dict[str, Any] | Gap]) -> "City":
@@ -175,9 +179,7 @@ class City:
     def rating_scale(self) -> pd.DataFrame:
         """Return each type's `mean` and `sd` over this city's inspections, missing where it has none."""
         by_type = self.inspections.groupby("type")["rating"]
-        scale = pd.DataFrame({"mean": by_type.mean(), "sd": by_type.std(ddof=0)}).reindex(
-            range(len(self.types))
-        )
+        scale = pd.DataFrame({"mean": by_type.mean(), "sd": by_type.std(ddof=0)}).reindex(range(len(self.types)))
         return scale.set_axis(list(self.types))
 
     def check_ratings_vary(self) -> None:
@@ -204,17 +206,12 @@ class City:
             max(first, self.calendar.start) < min(last, self.calendar.end),
             f"The window {iso(first)} to {iso(last)} is empty: the city runs from {self.calendar}.",
         )
-        calendar = Calendar(
-            max(first, self.calendar.start), min(last, self.calendar.end), self.calendar.period
-        )
+        calendar = Calendar(max(first, self.calendar.start), min(last, self.calendar.end), self.calendar.period)
         reports, inspections = (
             rows[rows["day"].between(first, last - 1)].reset_index(drop=True)
             for rows in (self.reports, self.inspections)
         )
-        require(
-            len(reports) + len(inspections),
-            f"The window {calendar} is empty: it has no report or inspection.",
-        )
+        require(len(reports) + len(inspections), f"The window {calendar} is empty: it has no report or inspection.")
         return replace(self, calendar=calendar, reports=reports, inspections=inspections)
 
     def split(
@@ -238,10 +235,7 @@ class City:
         keep_reports
             Hold out only their inspections, and leave their reports in the training city.
         """
-        require(
-            sum(each is not None for each in (date, areas, types)) == 1,
-            "Split by one of date, areas and types.",
-        )
+        require(sum(each is not None for each in (date, areas, types)) == 1, "Split by one of date, areas and types.")
         if date is not None:
             require(not keep_reports, "keep_reports goes with a split by areas or types.")
             return self.window(end=date), self.window(start=date)
@@ -251,8 +245,7 @@ class City:
         if types is not None:
             held[_positions("type", types, self.types)] = True
         require(
-            held.any() and (keep_reports or not held.all()),
-            "A split must hold out some areas or types, and not all.",
+            held.any() and (keep_reports or not held.all()), "A split must hold out some areas or types, and not all."
         )
         held_reports = held & (not keep_reports)
         return self._only(~held_reports, ~held), self._only(held_reports, held)
@@ -267,14 +260,8 @@ class City:
         require(size > 0 and (isinstance(size, int) or size <= 1), f"Cannot keep {size} of the inspections.")
         thinned = range(len(self.types)) if types is None else _positions("type", types, self.types)
         kind = self.inspections["type"]
-        rank = (
-            pd.Series(np.random.default_rng(seed).random(len(kind)))
-            .groupby(kind)
-            .rank(pct=isinstance(size, float))
-        )
-        return replace(
-            self, inspections=self.inspections[(rank <= size) | ~kind.isin(thinned)].reset_index(drop=True)
-        )
+        rank = pd.Series(np.random.default_rng(seed).random(len(kind))).groupby(kind).rank(pct=isinstance(size, float))
+        return replace(self, inspections=self.inspections[(rank <= size) | ~kind.isin(thinned)].reset_index(drop=True))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the prepared city to one file, which `load_city` opens without the exports."""
@@ -290,10 +277,12 @@ class City:
 
     def __repr__(self) -> str:
         return (
-            f"<City {self.name!r}: {len(self.areas):,} areas, {len(self.types):,} types ({len(self.rated_types)} rated), "
+            f"<City {self.name!r}: {len(self.areas):,} areas, {len(self.types):,} types "
+            f"({len(self.rated_types)} rated), "
             f"{self.calendar} in {len(self.calendar):,} {self.calendar.period}s\n"
             f" {len(self.reports):,} reports, {len(self.inspections):,} inspections of "
-            f"{self.inspections['site'].nunique():,} sites, {self.audit.left_out()['rows'].sum():,} rows left out (see .audit)\n"
+            f"{self.inspections['site'].nunique():,} sites, "
+            f"{self.audit.left_out()['rows'].sum():,} rows left out (see .audit)\n"
             f" covariates: {', '.join(self.covariates) or 'none'}>"
         )
 

@@ -30,9 +30,7 @@ def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Co
     hits, trials = found.hits * reports, found.trials * reports
     visits = city.inspections[: None if inspections else 0]
     scale = city.rating_scale()
-    score = (visits["rating"] - scale["mean"].to_numpy()[visits["type"]]) / scale["sd"].to_numpy()[
-        visits["type"]
-    ]
+    score = (visits["rating"] - scale["mean"].to_numpy()[visits["type"]]) / scale["sd"].to_numpy()[visits["type"]]
     numbers, site = np.unique(visits["site"], return_inverse=True)
     visits = visits.assign(site=site, score=score, period=city.calendar.index(visits["day"].to_numpy()))
 
@@ -49,9 +47,7 @@ def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Co
     fed = trials[cell] > 0
     elapsed = np.append(0, np.cumsum(city.calendar.shares()))
     spells = spells[["site", "period", "score"]].assign(
-        periods=elapsed[spells["end"]] - elapsed[spells["period"]],
-        hits=spell_hits * fed,
-        trials=spell_trials * fed,
+        periods=elapsed[spells["end"]] - elapsed[spells["period"]], hits=spell_hits * fed, trials=spell_trials * fed
     )
     if city.site_reports_only:
         trials[city.inspections["type"], city.inspections["area"]] = 0
@@ -106,9 +102,7 @@ def area_reports(city: "City") -> Reported:
         )
     factor = season.factor[seen.types]
     rest = (factor * (1 - seen.shares))[seen.pattern.ravel()[cell], period]
-    trials = np.sum(factor * seen.shares, axis=1)[seen.pattern] + np.bincount(cell, rest, hits.size).reshape(
-        shape
-    )
+    trials = np.sum(factor * seen.shares, axis=1)[seen.pattern] + np.bincount(cell, rest, hits.size).reshape(shape)
     return Reported(seen, season, hits, np.maximum(trials, hits) * observed)
 
 

@@ -1,5 +1,7 @@
 """What a user can say about one export: which columns hold what, and which rows to keep."""
 
+from collections.abc import Iterable
+
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from urban_bayes.data.dates import DateOrder
@@ -15,7 +17,7 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-def as_list(names: Names | None) -> list[str]:
+def as_list(names: Iterable[str] | None) -> list[str]:
     """Return one name or several as a list."""
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 

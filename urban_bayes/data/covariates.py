@@ -21,9 +21,7 @@ def measured(column: pd.Series, where: str, decimal: Decimal | None = None, comm
     else:
         labels = column.astype("str").astype("category")
         values = parse_numbers(labels, where, decimal, commas)
-        words = labels[
-            values.isna() & ~among(labels, ["", "-", "n", "(x)", "**", "***", "null", "n/a", "nan"])
-        ]
+        words = labels[values.isna() & ~among(labels, ["", "-", "n", "(x)", "**", "***", "null", "n/a", "nan"])]
         require(
             len(words) <= values.notna().sum(),
             f"{where[0].upper()}{where[1:]} is not numeric: {listing(words.unique(), 3)}.",
@@ -43,10 +41,7 @@ def fill_covariates(
     areas: pd.DataFrame, names: Sequence[str], logged: Sequence[str], links: np.ndarray
 ) -> tuple[pd.DataFrame, list[str]]:
     """Return the covariates with each gap filled by the mean of its neighbours, and a note for each."""
-    require(
-        len(names) <= MOST_COVARIATES,
-        f"There are {len(names)} covariates, and the limit is {MOST_COVARIATES}.",
-    )
+    require(len(names) <= MOST_COVARIATES, f"There are {len(names)} covariates, and the limit is {MOST_COVARIATES}.")
     require(len(set(names)) == len(names), f"A covariate is listed twice in {listing(names)}.")
     for name in logged:
         if name not in names:
@@ -59,10 +54,7 @@ def fill_covariates(
         raw = measured(areas[name], f"the covariate {name!r}").to_numpy()
         values = np.log(np.where(raw > 0, raw, np.nan)) if name in logged else raw.copy()
         gaps = np.isnan(values)
-        require(
-            gaps.mean() <= 0.5,
-            f"The covariate {name!r} is missing for {gaps.sum():,} of {len(gaps):,} areas.",
-        )
+        require(gaps.mean() <= 0.5, f"The covariate {name!r} is missing for {gaps.sum():,} of {len(gaps):,} areas.")
         require(np.nanmax(values) > np.nanmin(values), f"The covariate {name!r} is the same in every area.")
         while (missing := np.isnan(values)).any():
             known = graph @ ~missing

@@ -10,9 +10,7 @@ import pandas as pd
 from urban_bayes.errors import InputError, unknown
 
 DateOrder = Literal["mdy", "dmy", "ymd"]
-MONTHS = {
-    name: number for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)
-}  # noqa: SIM905
+MONTHS = {name: number for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)}  # noqa: SIM905
 TIME = re.compile(r"(?:(?<=\d)t|[\s,]+(?:at\s+)?)\d{1,2}(?::.*|\s*[ap]\.?m\.?)$")
 EXCEL_EPOCH = date(1899, 12, 30)
 
@@ -28,9 +26,7 @@ def parse_dates(text: pd.Series, where: str, order: DateOrder | None = None) -> 
     if order not in (None, "mdy", "dmy", "ymd"):
         raise unknown("date_order", order, ("mdy", "dmy", "ymd"))
     codes, values = pd.factorize(text)
-    day_codes, spellings = pd.factorize(
-        pd.Series([TIME.sub("", value.strip().lower()) for value in values], dtype=str)
-    )
+    day_codes, spellings = pd.factorize(pd.Series([TIME.sub("", value.strip().lower()) for value in values], dtype=str))
     readings = [_readings(spelling) for spelling in spellings]
     order = order or _order(readings, list(spellings), where)
     days = [reading.get("any", reading.get(order)) for reading in readings]
@@ -39,9 +35,7 @@ def parse_dates(text: pd.Series, where: str, order: DateOrder | None = None) -> 
 
 
 def _order(readings: list[dict[str, date]], spellings: list[str], where: str) -> DateOrder:
-    open_ = [
-        (each, text) for each, text in zip(readings, spellings, strict=True) if each and "any" not in each
-    ]
+    open_ = [(each, text) for each, text in zip(readings, spellings, strict=True) if each and "any" not in each]
     support = {order: sum(order in each for each, _ in open_) for order in ("mdy", "dmy", "ymd")}
     # A two-digit year comes last unless the dates rule that out.
     if support["ymd"] > max(support["mdy"], support["dmy"]):
@@ -81,11 +75,7 @@ def _from_number(digits: str) -> date | None:
         return _date(digits[:4], digits[4:6], digits[6:8])
     if len(digits) == 5:
         return EXCEL_EPOCH + timedelta(int(digits))
-    return (
-        (datetime(1970, 1, 1) + timedelta(seconds=int(digits[:10]))).date()
-        if len(digits) in (10, 13)
-        else None
-    )
+    return (datetime(1970, 1, 1) + timedelta(seconds=int(digits[:10]))).date() if len(digits) in (10, 13) else None
 
 
 def _date(year: str, month: str, day: str) -> date | None:

@@ -26,7 +26,10 @@ GUESSES = {
     "location": "geocoded_location, geo_location, point, the_geom, wkt, geometry, location",
     "area_id": "area_id, geoid, geo_id, geoid20, geoid10, tract",
     "site_id": "site_id, bbl, license, camis, prop_id, segment_id, facility_id",
-    "id": "unique_key, service_request_id, service_request_num, service_request_no, sr_number, case_enquiry_id, request_id, inspection_id, id",
+    "id": (
+        "unique_key, service_request_id, service_request_num, service_request_no, sr_number, "
+        "case_enquiry_id, request_id, inspection_id, id"
+    ),
     "rating": "rating, score, grade, result, results, overall_condition",
     "name": "name, nta_name, neighborhood, neighbourhood, namelsad",
     "population": "population, B01003_001E, total_population, pop",
@@ -38,16 +41,10 @@ def draft_spec(paths: Sequence[Path], folder: Path) -> str:
     for path in paths:
         require(path.exists(), f"There is no file or folder {path}.")
     files = [
-        each
-        for path in paths
-        for each in (sorted(path.rglob("[!.]*")) if path.is_dir() else [path])
-        if each.is_file()
+        each for path in paths for each in (sorted(path.rglob("[!.]*")) if path.is_dir() else [path]) if each.is_file()
     ]
     shapes = [path for path in files if path.suffix.lower() in SHAPE_FILES]
-    require(
-        shapes,
-        f"None of the files holds the areas' polygons: it would end in one of {', '.join(SHAPE_FILES)}.",
-    )
+    require(shapes, f"None of the files holds the areas' polygons: it would end in one of {', '.join(SHAPE_FILES)}.")
     by_header: dict[tuple[str, ...], list[tuple[Path, pd.DataFrame]]] = {}
     for path in (each for each in files if each.suffix.lower() in TABLE_FILES):
         rows = preview(path)
@@ -62,10 +59,12 @@ def draft_spec(paths: Sequence[Path], folder: Path) -> str:
     area_id = _guess("area_id", unique) or next(iter(unique), "TODO")
     ids = {id_key(clean_id(each)) for each in areas.get(area_id, [])}
     head = ["[areas]", f"path = {relative(shapes[:1])}", f"id = {_toml(area_id)}", *_keys(areas, ["name"])]
-    tables, events, covariates = [], [], _covariates(areas.drop(columns=[area_id], errors="ignore"), "# ")
+    tables: list[str] = []
+    events: list[str] = []
+    covariates = _covariates(areas.drop(columns=[area_id], errors="ignore"), "# ")
     population = _guess("population", list(areas))
     for group in by_header.values():
-        rows, path = group[0][1], f"path = {relative([path for path, _ in group])}"
+        rows, where = group[0][1], f"path = {relative([path for path, _ in group])}"
         shared = {
             name: len(ids & {id_key(clean_id(each)) for each in rows.iloc[:, at].dropna()})
             for at, name in enumerate(rows)
@@ -73,13 +72,13 @@ def draft_spec(paths: Sequence[Path], folder: Path) -> str:
         }
         key = max(shared, key=shared.__getitem__) if any(shared.values()) else None
         if _date_column(rows):
-            events += ["", *_event_table(rows, path)]
+            events += ["", *_event_table(rows, where)]
         elif key := _guess("area_id", list(rows)) or key:
-            tables += ["", "[[tables]]", path, f"id = {_toml(key)}"]
+            tables += ["", "[[tables]]", where, f"id = {_toml(key)}"]
             covariates += _covariates(rows.drop(columns=key), "")
             population = population or _guess("population", list(rows))
         else:
-            tables += ["", f"# Not used, since it has neither dates nor the areas' ids: {path}"]
+            tables += ["", f"# Not used, since it has neither dates nor the areas' ids: {where}"]
     require(events, "None of the files has a date column, so there are no reports or inspections.")
     if population:
         head.append(f"population = {_toml(population)}")
@@ -91,17 +90,7 @@ def draft_spec(paths: Sequence[Path], folder: Path) -> str:
         "# end = 2024-01-01",
     ]
     return "\n".join(
-        [
-            *lines,
-            "",
-            *head,
-            *tables,
-            "",
-            "[covariates] # keep those that you want",
-            *named.values(),
-            *events,
-            "",
-        ]
+        [*lines, "", *head, *tables, "", "[covariates] # keep those that you want", *named.values(), *events, ""]
     )
 
 
@@ -111,8 +100,7 @@ def _toml(value: object) -> str:
 
 def _guess(key: str, header: Sequence[str]) -> str | None:
     return next(
-        (header[at] for name in GUESSES[key].split(", ") if (at := find_column(name, header)) is not None),
-        None,
+        (header[at] for name in GUESSES[key].split(", ") if (at := find_column(name, header)) is not None), None
     )
 
 

@@ -44,7 +44,10 @@ class Gap(NamedTuple):
             if self.areas is None
             else f"in {len(self.areas):,} areas ({listing((ids[at] for at in self.areas), 3)})"
         )
-        return f"{'Declared gap' if self.declared else 'Gap found'}: no reports of {what} {where} from {iso(self.start)} until {iso(self.end)}."
+        return (
+            f"{'Declared gap' if self.declared else 'Gap found'}: no reports of {what} {where} from "
+            f"{iso(self.start)} until {iso(self.end)}."
+        )
 
 
 class Exposure(NamedTuple):
@@ -57,10 +60,7 @@ class Exposure(NamedTuple):
 
 def declared_gap(given: dict[str, Any], ids: pd.Series, types: Sequence[str], calendar: Calendar) -> Gap:
     """Read a user's gap. A key that is left out means all areas, all types, or the window's own bound."""
-    require(
-        isinstance(given, dict),
-        'A gap is a mapping, such as {"areas": ["36047000100"], "end": "2024-01-01"}.',
-    )
+    require(isinstance(given, dict), 'A gap is a mapping, such as {"areas": ["36047000100"], "end": "2024-01-01"}.')
     for key in set(given) - set(KEYS):
         raise unknown("key of a gap:", key, KEYS)
     require(any(given.get(key) is not None for key in KEYS), "A gap needs areas, types, a start or an end.")
@@ -68,9 +68,7 @@ def declared_gap(given: dict[str, Any], ids: pd.Series, types: Sequence[str], ca
     def found(key: str, known: pd.Series, form: Any) -> list[int] | None:
         if given.get(key) is None:
             return None
-        names = pd.Series(
-            [given[key]] if isinstance(given[key], str | int) else list(given[key]), dtype="str"
-        )
+        names = pd.Series([given[key]] if isinstance(given[key], str | int) else list(given[key]), dtype="str")
         require(len(names), f"A gap's list of {key} is empty. Leave the key out to mean all of them.")
         at = positions(relabel(names, form), known.map(form))
         if (at < 0).any():
@@ -100,7 +98,8 @@ def exposure(gaps: Sequence[Gap], calendar: Calendar, shape: tuple[int, ...]) ->
     """Work out each cell's observed share of each period."""
     require(len(gaps) <= MOST_GAPS, f"There are {len(gaps):,} gaps, and the limit is {MOST_GAPS:,}.")
     pattern = np.repeat(np.arange(shape[0]), shape[1]).reshape(shape)
-    types, within = list(range(shape[0])), [()] * shape[0]
+    types = list(range(shape[0]))
+    within: list[tuple[tuple[int, int], ...]] = [()] * shape[0]
     for gap in (each for each in gaps if each.start < calendar.end and each.end > calendar.start):
         cells = gap.cells(shape)
         earlier, which = np.unique(pattern[cells], return_inverse=True)
@@ -117,6 +116,4 @@ def exposure(gaps: Sequence[Gap], calendar: Calendar, shape: tuple[int, ...]) ->
         return observed
 
     by_spans = {spans: shares(spans) for spans in {within[at] for at in used}}
-    return Exposure(
-        pattern.reshape(shape), np.array([by_spans[within[at]] for at in used]), np.array(types)[used]
-    )
+    return Exposure(pattern.reshape(shape), np.array([by_spans[within[at]] for at in used]), np.array(types)[used])

@@ -45,13 +45,9 @@ def bridges(edges: np.ndarray, centres: np.ndarray) -> np.ndarray:
     if count == 1:
         return np.zeros((0, 2), int)
     triangles = (
-        Delaunay(centres - centres.mean(axis=0), qhull_options="QJ").simplices
-        if size > 3
-        else np.arange(3)[None]
+        Delaunay(centres - centres.mean(axis=0), qhull_options="QJ").simplices if size > 3 else np.arange(3)[None]
     )
-    pairs = np.unique(
-        np.sort(np.vstack([triangles[:, :2], triangles[:, 1:], triangles[:, ::2]]), axis=1), axis=0
-    )
+    pairs = np.unique(np.sort(np.vstack([triangles[:, :2], triangles[:, 1:], triangles[:, ::2]]), axis=1), axis=0)
     pairs = pairs[component[pairs[:, 0]] != component[pairs[:, 1]]]
     lengths = 2 + np.linalg.norm(centres[pairs[:, 0]] - centres[pairs[:, 1]], axis=1)
     tree = csgraph.minimum_spanning_tree(

@@ -1,6 +1,7 @@
 """The hierarchy above the types, as a graph."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from urban_bayes.data.columns import as_list
 from urban_bayes.data.values import fold
 from urban_bayes.errors import InputError, listing, require
 
-Hierarchy = pd.DataFrame | Mapping[str, str | Sequence[str]]
+Hierarchy: TypeAlias = pd.DataFrame | Mapping[str, str | Sequence[str]]
 # (child, parent). A node is "level: name", so that a name can recur on two levels.
 Edges = tuple[tuple[str, str], ...]
 MOST_NODES = 5000
@@ -31,9 +32,7 @@ def hierarchy_edges(hierarchy: Hierarchy, types: Sequence[str]) -> Edges:
         )
         levels = [name for name in hierarchy.columns[::-1] if name != "type"]
         for kind, *above in hierarchy[["type", *levels]].drop_duplicates().itertuples(index=False):
-            path = [
-                f"{level}: {fold(name)}" for level, name in zip(levels, above, strict=True) if pd.notna(name)
-            ]
+            path = [f"{level}: {fold(name)}" for level, name in zip(levels, above, strict=True) if pd.notna(name)]
             nx.add_path(graph, [leaves.get(fold(kind), f"type: {kind}"), *path])
     else:
         groups = {
@@ -54,9 +53,7 @@ def hierarchy_edges(hierarchy: Hierarchy, types: Sequence[str]) -> Edges:
     used = set(leaves.values()) & set(graph)
     require(used, f"The hierarchy names none of the city's types, which are {listing(types)}.")
     used = used.union(*(nx.descendants(graph, leaf) for leaf in used))
-    require(
-        len(used) <= MOST_NODES, f"The hierarchy has {len(used):,} nodes, and the limit is {MOST_NODES:,}."
-    )
+    require(len(used) <= MOST_NODES, f"The hierarchy has {len(used):,} nodes, and the limit is {MOST_NODES:,}.")
     return tuple(sorted(graph.subgraph(used).edges))
 
 

@@ -26,9 +26,7 @@ def paths_of(source: Source, folder: Path) -> list[str]:
 def areas_of(spec: Spec, folder: Path) -> tuple[gpd.GeoDataFrame, list[str]]:
     """Return the areas with their population and covariates, and notes on ids that match nothing."""
     source = spec.areas
-    areas = read_areas(
-        paths_of(source, folder), source.id, name=source.name, crs=source.crs, layer=source.layer
-    )
+    areas = read_areas(paths_of(source, folder), source.id, name=source.name, crs=source.crs, layer=source.layer)
     wanted = [name for each in spec.covariates.values() for name in as_list(each.column) + as_list(each.over)]
     wanted = list(dict.fromkeys([*wanted, source.population or "population"]))
     own = [str(name) for name in areas.columns]
@@ -47,8 +45,7 @@ def areas_of(spec: Spec, folder: Path) -> tuple[gpd.GeoDataFrame, list[str]]:
         for name in as_list(names):
             if name not in columns:
                 headers = [
-                    preview(files_of(paths_of(each, folder))[0], each.encoding, 0).columns
-                    for each in spec.tables
+                    preview(files_of(paths_of(each, folder))[0], each.encoding, 0).columns for each in spec.tables
                 ]
                 raise unknown(
                     "covariate column", name, [*(each for header in headers for each in header if each), *own]
@@ -67,9 +64,7 @@ def areas_of(spec: Spec, folder: Path) -> tuple[gpd.GeoDataFrame, list[str]]:
         if covariate.per_km2:
             value = value / (shapely.area(in_metres(areas)) / 1e6)
         values[name] = value
-    return areas.assign(
-        **{name: value for name, value in values.items() if name not in ("area_id", "geometry")}
-    ), notes
+    return areas.assign(**{name: value for name, value in values.items() if name not in ("area_id", "geometry")}), notes
 
 
 def _joined(
@@ -77,24 +72,19 @@ def _joined(
 ) -> tuple[dict[str, pd.Series], list[str]]:
     """Return the wanted columns that a table has, in the areas' order."""
     columns = {f"c{at}": Column(name, required=False) for at, name in enumerate(wanted)}
-    rows, where, commas = read_table(
-        paths_of(source, folder), columns | {"id": Column(source.id)}, source.encoding
-    )
+    rows, where, commas = read_table(paths_of(source, folder), columns | {"id": Column(source.id)}, source.encoding)
     # data.census.gov repeats its header in words on a second row.
     rows = rows[rows["id"].notna() & ~rows["id"].isin(["Geography", "id"])]
     keys = clean_ids(rows["id"], where)
     area = positions(keys, ids)
     notes = unmatched_ids(keys[area < 0].unique(), ids, where)
     require(
-        (area >= 0).any(),
-        f"No id in {where} matches an area, whose ids look like {listing(ids, 2)}. {' '.join(notes)}",
+        (area >= 0).any(), f"No id in {where} matches an area, whose ids look like {listing(ids, 2)}. {' '.join(notes)}"
     )
     found = {}
     for key, column in columns.items():
         if key in rows:
-            values = measured(rows[key], f"column {column.name!r} of {where}", source.decimal, commas)[
-                area >= 0
-            ]
+            values = measured(rows[key], f"column {column.name!r} of {where}", source.decimal, commas)[area >= 0]
             by_area = values.groupby(area[area >= 0])
             clash = by_area.nunique() > 1
             require(

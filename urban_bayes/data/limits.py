@@ -13,9 +13,7 @@ MOST_YEARS = 50
 
 def check_size(areas: int, types: int = 1) -> None:
     """Refuse too many areas, types, or pairs of them."""
-    require(
-        areas <= MOST_AREAS, f"There are {areas:,} areas, and the limit is {MOST_AREAS:,}. Use larger areas."
-    )
+    require(areas <= MOST_AREAS, f"There are {areas:,} areas, and the limit is {MOST_AREAS:,}. Use larger areas.")
     require(
         types <= MOST_TYPES,
         f"There are {types:,} types, and the limit is {MOST_TYPES:,}. Is the type column an id or free text?",

@@ -15,6 +15,7 @@ from urban_bayes.data.build import assemble
 from urban_bayes.data.city import City
 from urban_bayes.data.columns import as_list
 from urban_bayes.data.joining import areas_of, paths_of
+from urban_bayes.data.locations import NO_SHAPE
 from urban_bayes.data.readers import LEVEL, TALLY, read_events
 from urban_bayes.data.spec import InspectionSource, ReportSource, ShapeSource, Spec, data_folder, read_spec
 from urban_bayes.data.storage import open_city
@@ -68,15 +69,10 @@ def load_city(path: PathLike, data: PathLike | None = None) -> City:
         tables["reports"] = _stacked([read(source) for source in spec.reports])
     levels = [name for name in tables.get("reports", {}) if name.startswith(LEVEL)]
     require(
-        not (levels and spec.hierarchy),
-        "Give the hierarchy as columns of the reports or as [hierarchy], and not both.",
+        not (levels and spec.hierarchy), "Give the hierarchy as columns of the reports or as [hierarchy], and not both."
     )
-    options["hierarchy"] = (
-        tables["reports"][[*levels, "type"]].drop_duplicates() if levels else spec.hierarchy or None
-    )
-    if unused := [
-        alias for others in spec.types.values() for alias in as_list(others) if fold(alias) not in seen
-    ]:
+    options["hierarchy"] = tables["reports"][[*levels, "type"]].drop_duplicates() if levels else spec.hierarchy or None
+    if unused := [alias for others in spec.types.values() for alias in as_list(others) if fold(alias) not in seen]:
         notes.append(f"These names in [types] match no row: {listing(unused)}.")
     return assemble(
         areas,
@@ -99,15 +95,14 @@ def load_city(path: PathLike, data: PathLike | None = None) -> City:
 def _type_options(spec: Spec, tables: Sequence[pd.DataFrame]) -> dict[str, Any]:
     """Gather what each inspection source says about its types."""
     pairs = [
-        (name, source)
-        for source, rows in zip(spec.inspections, tables, strict=True)
-        for name in rows["type"].unique()
+        (name, source) for source, rows in zip(spec.inspections, tables, strict=True) for name in rows["type"].unique()
     ]
     flipped = {name for name, source in pairs if source.lower_is_better}
     mixed = flipped & {name for name, source in pairs if not source.lower_is_better}
     require(not mixed, f"The sources of {listing(sorted(mixed))} disagree on lower_is_better.")
     return {
         "lower_is_better": sorted(flipped),
+        "match_by_distance": sorted({name for name, source in pairs if source.match_by == "distance"}),
         "proactive": sorted({name for name, source in pairs if source.proactive}),
         "match_distance": {
             name: spec.match_distance if source.match_distance is None else source.match_distance
@@ -162,12 +157,13 @@ def _with_shapes(rows: pd.DataFrame, source: ShapeSource, folder: Path) -> pd.Da
         rows = rows.assign(site_id=pd.Categorical.from_codes(site, sites["site"]))
     require(
         (site >= 0).any() or rows.empty,
-        f"No inspection matches a site in {listing(as_list(source.path))}, whose ids look like {listing(sites['site'], 2)}.",
+        f"No inspection matches a site in {listing(as_list(source.path))}, whose ids look "
+        f"like {listing(sites['site'], 2)}.",
     )
-    centres = np.append(shapely.point_on_surface(outlines), None)[site]
+    centres = np.append(shapely.point_on_surface(outlines), NO_SHAPE)[site]
     located = pd.DataFrame({"lon": shapely.get_x(centres), "lat": shapely.get_y(centres)}, rows.index)
     located = located.fillna(rows[["lon", "lat"]]) if "lon" in rows else located
     return rows.assign(
         **located,
-        geometry=np.append(np.where(shapely.get_dimensions(outlines) > 0, outlines, None), None)[site],
+        geometry=np.append(np.where(shapely.get_dimensions(outlines) > 0, outlines, NO_SHAPE), NO_SHAPE)[site],
     )

@@ -7,6 +7,7 @@ import shapely
 
 from urban_bayes.errors import InputError
 
+NO_SHAPE = np.array([None])
 NUMBER = r"([-+]?\d+(?:\.\d+)?)"
 # "(lat, lon)", perhaps under an address, and Socrata's {"latitude": ..., "longitude": ...}.
 PAIR = rf"(?:^|[(\[])\s*{NUMBER}\s*°?\s*(?:[,;]\s*|\s+){NUMBER}\s*°?\s*[)\]]?\s*$"
@@ -53,9 +54,7 @@ def parse_locations(text: pd.Series, crs: str | int | None) -> pd.DataFrame:
         shapes = shapely.transform(shapes, lambda x, y: to_degrees(x, y, crs), interleaved=False)
     extended = shapely.get_dimensions(shapes) > 0
     points = np.where(
-        shapely.get_type_id(shapes) > 0, shapely.point_on_surface(np.where(is_wkt, shapes, None)), shapes
+        shapely.get_type_id(shapes) > 0, shapely.point_on_surface(np.where(is_wkt, shapes, NO_SHAPE)), shapes
     )
-    places = pd.DataFrame(
-        {"lon": shapely.get_x(points)[codes], "lat": shapely.get_y(points)[codes]}, index=text.index
-    )
-    return places.assign(geometry=np.where(extended, shapes, None)[codes]) if extended.any() else places
+    places = pd.DataFrame({"lon": shapely.get_x(points)[codes], "lat": shapely.get_y(points)[codes]}, index=text.index)
+    return places.assign(geometry=np.where(extended, shapes, NO_SHAPE)[codes]) if extended.any() else places

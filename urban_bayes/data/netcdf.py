@@ -47,7 +47,8 @@ def read_groups(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any]
             require(found == f"urban_bayes {kind}", f"{path} is not a saved {kind}: it holds {found}.")
             require(
                 tree.attrs["format_version"] <= version,
-                f"{path} has format version {tree.attrs['format_version']}, and this release reads up to {version}. Upgrade urban_bayes.",
+                f"{path} has format version {tree.attrs['format_version']}, and this release reads up "
+                f"to {version}. Upgrade urban_bayes.",
             )
             return json.loads(tree.attrs["record"]), {
                 name: group.to_dataset().load() for name, group in tree.children.items()
@@ -59,11 +60,7 @@ def read_groups(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any]
 def frame_to(frame: pd.DataFrame) -> xr.Dataset:
     """Store a table. Its columns go by number, since netCDF restricts names and users' are free."""
     columns = {
-        f"column_{at}": (
-            "row",
-            column.to_numpy(str if column.dtype.kind == "O" else None),
-            {"long_name": name},
-        )
+        f"column_{at}": ("row", column.to_numpy(str if column.dtype.kind == "O" else None), {"long_name": name})
         for at, (name, column) in enumerate(frame.items())
     }
     return xr.Dataset(columns, attrs={"columns": len(columns)})
@@ -90,8 +87,7 @@ def shapes_from(group: xr.Dataset) -> np.ndarray:
     """Undo `shapes_to`."""
     return shapely.from_wkb(
         np.array(
-            [part.tobytes() for part in np.split(group["wkb"].to_numpy(), group["wkb_end"].to_numpy())[:-1]],
-            object,
+            [part.tobytes() for part in np.split(group["wkb"].to_numpy(), group["wkb_end"].to_numpy())[:-1]], object
         )
     )
 

@@ -62,18 +62,14 @@ def unmatched_ids(strangers: "pd.Series | pd.Categorical", known: pd.Series, whe
     elif any(each.zfill(11)[:9] in {tract[:9] for tract in tracts} for each in ids[:200]) or (
         len(ids) > 0.02 * len(known) and all(each.zfill(11)[:5] in counties for each in ids)
     ):
-        note += (
-            " They look like tracts of another Census vintage (2010 against 2020), or tracts beyond the city."
-        )
+        note += " They look like tracts of another Census vintage (2010 against 2020), or tracts beyond the city."
     return [note]
 
 
 def _by_point(rows: pd.DataFrame, areas: gpd.GeoDataFrame, what: str, default_points: bool) -> np.ndarray:
     lon, lat = rows["lon"].to_numpy(), rows["lat"].to_numpy()
     located = np.isfinite(lon) & np.isfinite(lat)
-    _check_axes(
-        lon[located][:: len(lon) // 100_000 + 1], lat[located][:: len(lon) // 100_000 + 1], areas, what
-    )
+    _check_axes(lon[located][:: len(lon) // 100_000 + 1], lat[located][:: len(lon) // 100_000 + 1], areas, what)
     point, distinct = pd.factorize(lon[located] + 1j * lat[located])
     x, y = distinct.real, distinct.imag
     area = containing(x, y, areas.geometry.to_numpy())
@@ -83,9 +79,7 @@ def _by_point(rows: pd.DataFrame, areas: gpd.GeoDataFrame, what: str, default_po
     if default_points:
         area[
             _default_points(
-                point,
-                rows[rows.columns.intersection(["type", "day", "site_id", "rating"])][located],
-                area >= 0,
+                point, rows[rows.columns.intersection(["type", "day", "site_id", "rating"])][located], area >= 0
             )
         ] = DEFAULT_POINT
     placed = np.full(len(rows), NO_LOCATION, np.int32)
@@ -166,9 +160,7 @@ def _default_points(point: np.ndarray, rows: pd.DataFrame, inside: np.ndarray) -
     for each in busiest[counts[busiest] >= least]:
         here = point == each
         when = (days - days.min()).astype(np.int64) * 10 // (np.ptp(days) + 1)
-        if like_the_rest(types, here) > 0.2 and like_the_rest(when, here) > 0.75 - 1.5 / np.sqrt(
-            counts[each]
-        ):
+        if like_the_rest(types, here) > 0.2 and like_the_rest(when, here) > 0.75 - 1.5 / np.sqrt(counts[each]):
             found.append(each)
     return found
 

@@ -27,8 +27,6 @@ def validation(inspections: pd.DataFrame, kept: pd.Series, reports: pd.DataFrame
     figures = {
         "mean rating": rows.groupby("group")["rating"].mean(),
         "mean rating in areas with both": by_area.mean(),
-        "weeks since the area's last report": ((rows["day"] - rows["reported"]) / 7)
-        .groupby(rows["group"])
-        .mean(),
+        "weeks since the area's last report": ((rows["day"] - rows["reported"]) / 7).groupby(rows["group"]).mean(),
     }
     return pd.DataFrame(figures).reindex(groups).T

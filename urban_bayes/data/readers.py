@@ -56,9 +56,7 @@ def read_events(source: Source, columns: ReportColumns) -> pd.DataFrame:
     rows = table.rows
     # Rows that an earlier read left out still count, unless the user has changed the table since.
     earlier = source.attrs.get(TALLY, {}) if isinstance(source, pd.DataFrame) else {}
-    tally = Tally(
-        earlier if 2 * earlier.get(READ, 0) - sum(earlier.values()) == len(rows) else {READ: len(rows)}
-    )
+    tally = Tally(earlier if 2 * earlier.get(READ, 0) - sum(earlier.values()) == len(rows) else {READ: len(rows)})
     empty = reduce(np.logical_and, (rows[key].isna().to_numpy() for key in rows))
     if empty.any():
         rows, tally[READ] = rows[~empty], tally[READ] - int(empty.sum())
@@ -71,11 +69,10 @@ def read_events(source: Source, columns: ReportColumns) -> pd.DataFrame:
     dates = parse_dates(rows["date"], f"column {columns.date!r} of {table.where}", columns.date_order)
     require(
         dates.notna().sum() >= rows["date"].notna().sum() / 2,
-        f"Column {columns.date!r} of {table.where} does not hold dates: {listing(rows['date'][dates.isna()].dropna()[:3])}.",
+        f"Column {columns.date!r} of {table.where} does not hold dates: "
+        f"{listing(rows['date'][dates.isna()].dropna()[:3])}.",
     )
-    tidy = pd.DataFrame(
-        {"date": dates, "type": _types(table, columns), **_places(table, columns)}, copy=False
-    )
+    tidy = pd.DataFrame({"date": dates, "type": _types(table, columns), **_places(table, columns)}, copy=False)
     tidy = tidy.assign(**{f"{LEVEL}{at + 1}": part for at, part in enumerate(_parts(rows, "hierarchy"))})
     tidy = tally.without(tidy, tidy["date"].isna(), "without a readable date")
     tidy = tally.without(tidy, tidy["type"].isna(), "without a type")
@@ -91,42 +88,26 @@ def read_events(source: Source, columns: ReportColumns) -> pd.DataFrame:
 
 
 def _wanted(columns: ReportColumns) -> dict[str, Column]:
-    wanted = {
-        "date": Column((columns.date, OPEN311["date"]) if columns.date == "date" else columns.date, "date")
-    }
+    wanted = {"date": Column((columns.date, OPEN311["date"]) if columns.date == "date" else columns.date, "date")}
     if columns.x and columns.y:
         wanted |= {"x": Column(columns.x), "y": Column(columns.y)}
     if columns.location:
         wanted["location"] = Column(columns.location)
     if columns.lon or columns.lat or not (columns.x or columns.location):
         wanted["lon"] = Column(
-            columns.lon or ("lon", "longitude", "lng", OPEN311["lon"]),
-            "degrees",
-            bool(columns.lon or columns.lat),
+            columns.lon or ("lon", "longitude", "lng", OPEN311["lon"]), "degrees", bool(columns.lon or columns.lat)
         )
-        wanted["lat"] = Column(
-            columns.lat or ("lat", "latitude"), "degrees", bool(columns.lon or columns.lat)
-        )
+        wanted["lat"] = Column(columns.lat or ("lat", "latitude"), "degrees", bool(columns.lon or columns.lat))
     wanted["area_id"] = Column(columns.area_id or "area_id", required=bool(columns.area_id))
     if columns.type is None and columns.label is None:
         wanted["type0"] = Column(("type", OPEN311["type"]))
     wanted["site_id0"] = Column("site_id", required=False)
     wanted["id0"] = Column(("id", OPEN311["id"]), "text", required=False)
-    lists = {
-        "type": columns.type,
-        "site_id": columns.site_id,
-        "id": columns.id,
-        "hierarchy": columns.hierarchy,
-    }
-    lists |= {
-        "keep": list(columns.keep),
-        "drop": list(columns.drop),
-        "rating": getattr(columns, "rating", None),
-    }
+    lists = {"type": columns.type, "site_id": columns.site_id, "id": columns.id, "hierarchy": columns.hierarchy}
+    lists |= {"keep": list(columns.keep), "drop": list(columns.drop), "rating": getattr(columns, "rating", None)}
     for key, names in lists.items():
         wanted |= {
-            f"{key}{at}": Column(name, "text" if key == "id" else "label")
-            for at, name in enumerate(as_list(names))
+            f"{key}{at}": Column(name, "text" if key == "id" else "label") for at, name in enumerate(as_list(names))
         }
     return wanted
 
@@ -143,15 +124,12 @@ def _types(table: Table, columns: ReportColumns) -> pd.Series:
     """Name each row's type. With several columns it is "first (second)", as in "Rodent (DOHMH)"."""
     parts = [relabel(part, lambda label: " ".join(label.split())) for part in _parts(table.rows, "type")]
     types = (
-        parts[0]
-        if parts
-        else pd.Series(pd.Categorical.from_codes(np.full(len(table.rows), -1), []), table.rows.index)
+        parts[0] if parts else pd.Series(pd.Categorical.from_codes(np.full(len(table.rows), -1), []), table.rows.index)
     )
     for part in parts[1:]:
         firsts, seconds = [*types.cat.categories, None], [*(f" ({name})" for name in part.cat.categories), ""]
         codes, pairs = pd.factorize(
-            (types.cat.codes.astype(int) % len(firsts)) * len(seconds)
-            + part.cat.codes.astype(int) % len(seconds)
+            (types.cat.codes.astype(int) % len(firsts)) * len(seconds) + part.cat.codes.astype(int) % len(seconds)
         )
         names = {
             str(at): firsts[a] and firsts[a] + seconds[b]
@@ -170,8 +148,7 @@ def _places(table: Table, columns: ReportColumns) -> dict[str, pd.Series]:
         options.append(rows[["lon", "lat"]])
     if columns.x and columns.crs is not None:
         x, y = (
-            parse_numbers(rows[key], f"column {key} of {table.where}", columns.decimal, table.commas)
-            for key in "xy"
+            parse_numbers(rows[key], f"column {key} of {table.where}", columns.decimal, table.commas) for key in "xy"
         )
         lon, lat = to_degrees(x.to_numpy(), y.to_numpy(), columns.crs)
         options.append(pd.DataFrame({"lon": lon, "lat": lat}, index=rows.index))
@@ -182,10 +159,7 @@ def _places(table: Table, columns: ReportColumns) -> dict[str, pd.Series]:
         places["area_id"] = clean_ids(rows["area_id"], table.where)
     if "site_id0" in rows:
         places["site_id"] = _site_ids(table, columns)
-    require(
-        places,
-        f"Nothing in {table.where} places a row: it needs lon and lat, x and y, a location or an area_id.",
-    )
+    require(places, f"Nothing in {table.where} places a row: it needs lon and lat, x and y, a location or an area_id.")
     return places
 
 
@@ -194,9 +168,7 @@ def _site_ids(table: Table, columns: ReportColumns) -> pd.Series:
     if len(parts) == 1:
         return parts[0]
     widths, between = columns.site_id_widths or [0] * len(parts), "" if columns.site_id_widths else "-"
-    padded = [
-        part.astype("str").str.pad(width, fillchar="0") for part, width in zip(parts, widths, strict=True)
-    ]
+    padded = [part.astype("str").str.pad(width, fillchar="0") for part, width in zip(parts, widths, strict=True)]
     return reduce(lambda left, right: left + between + right, padded).astype("category")
 
 
@@ -210,8 +182,7 @@ def _ratings(table: Table, columns: InspectionColumns) -> pd.Series:
         else:
             scores = {fold(label): score for label, score in columns.scores.items()}
             found = [
-                scores.get(fold(label), scores.get(fold(clean_id(label)), np.nan))
-                for label in labels.cat.categories
+                scores.get(fold(label), scores.get(fold(clean_id(label)), np.nan)) for label in labels.cat.categories
             ]
             values = pd.Series(np.array([*found, np.nan])[labels.cat.codes], labels.index)
             advice = "Add them to scores"
@@ -238,8 +209,6 @@ def _repeats(rows: pd.DataFrame) -> np.ndarray:
     shared = rows.iloc[at].drop(columns="geometry", errors="ignore").set_axis(at)
     # An id that a spreadsheet has shortened to 1.01E+11 tells nothing apart.
     shared = shared[~shared["id"].str.fullmatch(SHORTENED)]
-    shared = shared.astype(dict.fromkeys(shared.select_dtypes("category"), "str")).sort_values(
-        list(shared.columns)
-    )
+    shared = shared.astype(dict.fromkeys(shared.select_dtypes("category"), "str")).sort_values(list(shared.columns))
     repeats[shared.index[shared.duplicated(["id", "type"] if "rating" in rows else "id")]] = True
     return repeats

@@ -29,12 +29,7 @@ TRUE = ("1", "true")
 
 
 def load_released(
-    table: Source,
-    areas: Shapes,
-    covariates: Sequence[str] = (),
-    *,
-    first_week: Any = "2021-01-04",
-    **options: Any,
+    table: Source, areas: Shapes, covariates: Sequence[str] = (), *, first_week: Any = "2021-01-04", **options: Any
 ) -> City:
     """Build a city from the table that the URBAN paper's authors released.
 
@@ -64,17 +59,11 @@ def load_released(
         weeks = parse_numbers(rows[key], key, ".")
         numbered = weeks.notna().any() and weeks.abs().max() < 5000
         rows[key] = (
-            pd.Timestamp(first_week) + pd.to_timedelta(7 * weeks, "D")
-            if numbered
-            else parse_dates(rows[key], key)
+            pd.Timestamp(first_week) + pd.to_timedelta(7 * weeks, "D") if numbered else parse_dates(rows[key], key)
         )
     start, end = rows["report_week"].min(), rows["report_week"].max() + pd.Timedelta(weeks=1)
     rated = among(rows["observed"], TRUE)
-    reports = rows.assign(date=rows["report_week"], site_id=rows["site_id"].where(rated))[
-        among(rows["reported"], TRUE)
-    ]
+    reports = rows.assign(date=rows["report_week"], site_id=rows["site_id"].where(rated))[among(rows["reported"], TRUE)]
     inspections = rows[rated].drop_duplicates(["type", "area_id", "site_id", "rating_week", "rating"])
     inspections = inspections.assign(date=inspections["rating_week"].clip(start, end - pd.Timedelta(days=1)))
-    return replace(
-        build_city(areas, reports, inspections, covariates, start, end, **options), site_reports_only=True
-    )
+    return replace(build_city(areas, reports, inspections, covariates, start, end, **options), site_reports_only=True)

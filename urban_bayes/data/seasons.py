@@ -37,14 +37,12 @@ def seasons(cell: np.ndarray, period: np.ndarray, seen: Exposure, observed: np.n
     watched, factor = by_type(observed) > 0, np.ones((types, periods))
     for _ in range(ROUNDS):
         expected = by_type(by_cell / (np.sum(seen.shares * factor[seen.types], axis=1)[seen.pattern] + 1e-9))
-        common = (found.sum(axis=0) + 10) / (expected.sum(axis=0) + 10)
+        common = (found.sum(axis=0) + 2) / (expected.sum(axis=0) + 2)
         expected *= common
-        spread = (
-            (np.sum((found - expected) ** 2 - found, axis=1) + 5) / (np.sum(expected**2, axis=1) + 50)
-        ).clip(0.003, 4)[:, None]
+        spread = ((np.sum((found - expected) ** 2 - found, axis=1) + 5) / (np.sum(expected**2, axis=1) + 50)).clip(
+            0.003, 4
+        )[:, None]
         factor = common * (found + 1 / spread) / (expected + 1 / spread)
-        factor /= (np.sum(factor * watched, axis=1, keepdims=True) + 1e-9) / (
-            watched.sum(axis=1, keepdims=True) + 1e-9
-        )
+        factor /= (np.sum(factor * watched, axis=1, keepdims=True) + 1e-9) / (watched.sum(axis=1, keepdims=True) + 1e-9)
     unseen = ~watched.any(axis=0) * np.var(np.log(common[watched.any(axis=0)]))
     return Seasons(factor, np.sqrt(1 / (found + 1 / spread) + unseen))

@@ -32,13 +32,11 @@ LONE_AREA_EXPECTED = 50
 
 
 def find_gaps(
-    reports: pd.DataFrame, calendar: Calendar, edges: np.ndarray, population: np.ndarray, known: Sequence[Gap]
+    reports: pd.DataFrame, calendar: Calendar, links: np.ndarray, population: np.ndarray, known: Sequence[Gap]
 ) -> list[Gap]:
     """Look for gaps in the whole feed and then in each type's, beyond those already known."""
-    gaps, graph = list(known), adjacency(edges, len(population))
-    feeds = (
-        [(None, reports), *reports.groupby("type")] if reports["type"].nunique() > 1 else [(None, reports)]
-    )
+    gaps, graph = list(known), adjacency(links, len(population))
+    feeds = [(None, reports), *reports.groupby("type")] if reports["type"].nunique() > 1 else [(None, reports)]
     for kind, rows in feeds if len(reports) else []:
         types, rule = (None, WHOLE_FEED) if kind is None else ([int(kind)], ONE_TYPE)
         day, area = rows["day"].to_numpy() - calendar.start, rows["area"].to_numpy()
@@ -91,16 +89,14 @@ def _silent_blocks(
     covered = np.zeros((bins, areas))
 
     def cover(gap: Gap) -> None:
-        share = np.diff(np.clip(calendar.start + bounds, gap.start, max(gap.start, gap.end))) / np.diff(
-            bounds
-        )
+        share = np.diff(np.clip(calendar.start + bounds, gap.start, max(gap.start, gap.end))) / np.diff(bounds)
         covered[:, slice(None) if gap.areas is None else gap.areas] += share[:, None]
 
     for gap in known:
         cover(gap)
     for first, last in sorted(combinations(range(bins + 1), 2), key=lambda pair: pair[0] - pair[1]):
         inside = totals[last] - totals[first]
-        if np.count_nonzero(inside >= rule.expected) < 0.75 * max(np.count_nonzero(inside), 1):
+        if np.sum(inside >= rule.expected) < 0.75 * max(int(np.sum(inside > 0)), 1):
             continue
         silent = (inside == 0) & (covered[first:last].clip(0, 1).mean(axis=0) < 0.5)
         for block in _blocks(silent, inside, graph, population, rule):
@@ -119,9 +115,9 @@ def _blocks(
 ) -> Iterator[np.ndarray]:
     """Yield connected silent areas with a sharp edge: the areas around them, and most others, do report."""
     members = np.flatnonzero(silent)
-    low = np.quantile(counts[counts > 0], 0.25)
+    low = float(np.quantile(counts[counts > 0], 0.25))
     # Only a known, ordinary population tells a lone silent area from a park.
-    peopled = population >= np.median(np.nan_to_num(population)) / 4 + 1
+    peopled = population >= float(np.median(np.nan_to_num(population))) / 4 + 1
     lone = rule is WHOLE_FEED and low >= LONE_AREA_EXPECTED
     if len(members) < (1 if lone else rule.areas):
         return
@@ -130,7 +126,7 @@ def _blocks(
     for label in np.flatnonzero((sizes >= rule.areas) | (lone & (np.bincount(labels, peopled[members]) > 0))):
         block = members[labels == label]
         around = counts[np.unique(graph[np.unique(graph[block].indices)].indices)]
-        expected = min(low, np.median(around[around > 0])) if around.any() else low
+        expected = min(low, float(np.median(around[around > 0]))) if around.any() else low
         # A geometric count's chance of 0, which allows for areas far quieter than their neighbours.
         if (expected >= rule.expected and sizes[label] * np.log1p(expected) >= rule.surprise) or (
             lone and expected >= LONE_AREA_EXPECTED

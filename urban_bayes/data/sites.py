@@ -25,9 +25,9 @@ def borrow_areas(rows: pd.DataFrame, inspections: pd.DataFrame) -> pd.DataFrame:
         return rows
     placed = inspections[inspections["area"] >= 0]
     homes = placed["area"].groupby([placed["type"].astype("str"), _keys(placed)]).min()
-    found = homes.reindex(
-        pd.MultiIndex.from_arrays([rows["type"][lost].astype("str"), _keys(rows[lost])])
-    ).to_numpy(float)
+    found = homes.reindex(pd.MultiIndex.from_arrays([rows["type"][lost].astype("str"), _keys(rows[lost])])).to_numpy(
+        float
+    )
     area = rows["area"].to_numpy().copy()
     area[lost] = np.where(np.isnan(found), area[lost], found)
     return rows.assign(area=area)
@@ -40,11 +40,7 @@ def number_sites(inspections: pd.DataFrame) -> np.ndarray:
     parts = {"type": inspections["type"], "area": inspections["area"], "key": key}
     parts |= {axis: inspections[axis].round(1).where(nameless) for axis in "xy"}
     lone = nameless & inspections["x"].isna()
-    rank = (
-        inspections[lone]
-        .sort_values(["type", "area", "day", "rating"])
-        .assign(rank=np.arange(lone.sum()))["rank"]
-    )
+    rank = inspections[lone].sort_values(["type", "area", "day", "rating"]).assign(rank=np.arange(lone.sum()))["rank"]
     frame = pd.DataFrame(parts).assign(lone=rank)
     return frame.groupby(list(frame.columns), dropna=False).ngroup().to_numpy(np.int32)
 
@@ -59,9 +55,7 @@ def sites_by_id(reports: pd.DataFrame, inspections: pd.DataFrame) -> np.ndarray:
     asked = reports.iloc[at][["type", "area"]].assign(key=_keys(reports.iloc[at]))
     # A site on a border may lie in another area than its report, and one that has moved lies in two.
     here = asked.merge(named, how="left", on=["type", "area", "key"])["site"]
-    anywhere = asked.merge(
-        named.sort_values("site").drop_duplicates(["type", "key"]), how="left", on=["type", "key"]
-    )
+    anywhere = asked.merge(named.sort_values("site").drop_duplicates(["type", "key"]), how="left", on=["type", "key"])
     site[at] = here.fillna(anywhere["site"]).fillna(NO_SITE)
     return site
 
@@ -85,11 +79,7 @@ def match_reports(
         at, limit = free[kinds == kind], distances[kind] + 1e-6
         if not len(at):
             continue
-        numbers, places, asked = (
-            visits["site"].to_numpy(),
-            visits[["x", "y"]].to_numpy(),
-            points[kinds == kind],
-        )
+        numbers, places, asked = (visits["site"].to_numpy(), visits[["x", "y"]].to_numpy(), points[kinds == kind])
         outlines = shapes.reindex(numbers).to_numpy(object, na_value=None)
         if shapely.is_missing(outlines).all():
             # Of several sites at one address, the first takes the reports.

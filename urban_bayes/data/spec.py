@@ -94,6 +94,7 @@ class InspectionSource(InspectionColumns, Source):
     lower_is_better: bool = False
     proactive: bool = False
     same_day: Literal["each", "mean", "min"] = "each"
+    match_by: Literal["id", "distance"] = "id"
     match_distance: float | None = None
     sites: ShapeSource | None = None
 

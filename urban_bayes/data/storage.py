@@ -1,6 +1,7 @@
 """A prepared city as one netCDF file. ``docs/formats.md`` describes the groups."""
 
 from dataclasses import asdict
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -46,6 +47,8 @@ def open_city(path: PathLike) -> City:
     """Open what `save_city` wrote."""
     record, groups = netcdf.read_groups(path, FORMAT, VERSION)
     shapes = groups["site_shapes"]
+    plain: dict[str, Any] = {name: record[name] for name in SCALARS} | {name: tuple(record[name]) for name in TUPLES}
+    plain |= {name: groups["arrays"][name].to_numpy() for name in ARRAYS}
     return City(
         calendar=Calendar(**record["calendar"]),
         audit=Audit.from_dict(record["audit"]),
@@ -55,7 +58,5 @@ def open_city(path: PathLike) -> City:
         reports=netcdf.frame_from(groups["reports"]),
         inspections=netcdf.frame_from(groups["inspections"]),
         site_shapes=pd.Series(netcdf.shapes_from(shapes), shapes["site"].to_numpy(), dtype=object),
-        **{name: record[name] for name in SCALARS},
-        **{name: tuple(record[name]) for name in TUPLES},
-        **{name: groups["arrays"][name].to_numpy() for name in ARRAYS},
+        **plain,
     )

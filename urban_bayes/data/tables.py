@@ -6,11 +6,12 @@ import gzip
 import io
 import os
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import duckdb
 import pandas as pd
@@ -18,7 +19,7 @@ import pyarrow as pa
 
 from urban_bayes.errors import InputError, listing, require, unknown
 
-Source = pd.DataFrame | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Source: TypeAlias = pd.DataFrame | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Kind = Literal["label", "text", "date", "degrees"]
 
 HEADER_LINES = 50
@@ -106,9 +107,7 @@ def files_of(source: Source, folders: bool = False) -> list[Path]:
 def read_table(source: Source, columns: dict[str, Column], encoding: str = "utf-8") -> Table:
     """Read the columns, under their keys, from a frame or from every file that `source` names."""
     parts: Sequence[pd.DataFrame | Path] = [source] if isinstance(source, pd.DataFrame) else files_of(source)
-    where = (
-        "the table" if isinstance(source, pd.DataFrame) else listing((Path(part).name for part in parts), 2)
-    )
+    where = "the table" if isinstance(source, pd.DataFrame) else listing((Path(part).name for part in parts), 2)
     tables, commas = [], True
     with duckdb.connect() as connection:
         connection.execute("SET enable_progress_bar = false; SET autoinstall_known_extensions = false")
@@ -130,10 +129,7 @@ def preview(path: Path, encoding: str = "utf-8", rows: int = 2000) -> pd.DataFra
 
 
 def _read_part(
-    connection: duckdb.DuckDBPyConnection,
-    part: pd.DataFrame | Path,
-    columns: dict[str, Column],
-    encoding: str,
+    connection: duckdb.DuckDBPyConnection, part: pd.DataFrame | Path, columns: dict[str, Column], encoding: str
 ) -> tuple[pa.Table, str]:
     where = "the table" if isinstance(part, pd.DataFrame) else str(part)
     problem, wanted = "", [name for each in columns.values() for name in each.names]
@@ -157,13 +153,9 @@ def _read_part(
     except Exception as error:  # each format's library has its own errors for a damaged file
         problem = str(error)
     if "unicode" in problem.lower():
-        raise InputError(
-            f'{where} is not {encoding} text. Save it as UTF-8, or set encoding to "latin-1" or "utf-16".'
-        )
+        raise InputError(f'{where} is not {encoding} text. Save it as UTF-8, or set encoding to "latin-1" or "utf-16".')
     # DuckDB quotes the offending line, which may hold a resident's address.
-    lines = [
-        line for line in problem.split("Possible")[0].splitlines() if not line.startswith("Original Line")
-    ]
+    lines = [line for line in problem.split("Possible")[0].splitlines() if not line.startswith("Original Line")]
     raise InputError(f"Cannot read {where}: {' '.join(lines)[:300]}")
 
 
@@ -193,14 +185,21 @@ def _relations(
         yield _from_frame(connection, frame, wanted), list(frame.columns), ","
     elif suffix in (".parquet", ".pq"):
         relation = connection.read_parquet(name)
+        if any("TIME ZONE" in str(kind) for kind in relation.types):  # only pandas knows the zone it was saved in
+            needed = {
+                relation.columns[at] for each in wanted if (at := find_column(each, relation.columns)) is not None
+            }
+            frame = pd.read_parquet(part, columns=[each for each in relation.columns if each in needed or not wanted])
+            yield _from_frame(connection, frame, wanted), list(frame.columns), ","
         yield relation, relation.columns, ","
     elif suffix in (".json", ".jsonl", ".ndjson"):
-        relation = connection.read_json(name, sample_size=-1, maximum_depth=2)
-        yield relation, relation.columns, ","
+        # As text, since DuckDB would move a local time to UTC and so perhaps to another day.
+        names = connection.read_json(name, sample_size=-1, maximum_depth=2).columns
+        yield connection.read_json(name, columns=dict.fromkeys(names, "VARCHAR")), names, ","
     else:
         skip, delimiter, names = _layout(part, wanted, encoding)
         text = {f"c{position}": "VARCHAR" for position in range(len(names))}
-        options = {
+        options: dict[str, Any] = {
             "auto_detect": False,
             "quotechar": '"',
             "escapechar": '"',
@@ -241,9 +240,7 @@ def _best_header(candidates: list[list[str]], wanted: list[str]) -> int:
     found, width = max(ranks)
     # With no name to go by, the header is the first row that is about as wide as the widest.
     return next(
-        at
-        for at, rank in enumerate(ranks)
-        if rank[0] == found and rank[1] >= (width if found else 0.7 * width)
+        at for at, rank in enumerate(ranks) if rank[0] == found and rank[1] >= (width if found else 0.7 * width)
     )
 
 
@@ -252,19 +249,10 @@ def _layout(path: Path, wanted: list[str], encoding: str) -> Layout:
     with opener(path, "rt", encoding=encoding, errors="replace") as file:
         head = file.read(1 << 18).lstrip("\ufeff")
     require(head.strip(), f"{path} is empty.")
-    require(
-        "\0" not in head,
-        f'{path} is not {encoding} text. Save it as CSV in UTF-8, or set encoding to "utf-16".',
-    )
-    require(
-        not head.lstrip().lower().startswith(("<!doctype", "<html")), f"{path} is a web page, not a table."
-    )
+    require("\0" not in head, f'{path} is not {encoding} text. Save it as CSV in UTF-8, or set encoding to "utf-16".')
+    require(not head.lstrip().lower().startswith(("<!doctype", "<html")), f"{path} is a web page, not a table.")
     layouts = [
-        Layout(
-            skip,
-            delimiter,
-            [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=delimiter), [])],
-        )
+        Layout(skip, delimiter, [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=delimiter), [])])
         for skip, line in enumerate(islice(io.StringIO(head), HEADER_LINES))
         for delimiter in ",;\t|"
     ]
@@ -273,9 +261,8 @@ def _layout(path: Path, wanted: list[str], encoding: str) -> Layout:
 
 def _worksheet(path: Path, wanted: list[str]) -> pd.DataFrame:
     """Return the rows under the best header on any sheet."""
-    sheets = pd.read_excel(
-        path, sheet_name=None, header=None, dtype=object, engine="calamine", na_filter=False
-    )
+    with warnings.catch_warnings(action="ignore"):  # pandas calls calamine in a way that it has deprecated
+        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, engine="calamine", na_filter=False)
     places = [(sheet, at) for sheet in sheets.values() for at in range(min(len(sheet), HEADER_LINES))]
     require(places, f"{path} is empty.")
     headers = [[str(cell).strip() for cell in sheet.iloc[at]] for sheet, at in places]

@@ -21,9 +21,7 @@ def validate(model: type[Model], values: Mapping[str, Any], where: str) -> Model
             if each["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
                 problems.setdefault(path, str(unknown("key", path, keys, closest_to=str(each["loc"][-1]))))
             else:
-                message = (
-                    "is missing" if each["type"] == "missing" else each["msg"].removeprefix("Value error, ")
-                )
+                message = "is missing" if each["type"] == "missing" else each["msg"].removeprefix("Value error, ")
                 problems.setdefault(path, f"{path}: {message.rstrip('.')}.".removeprefix(": "))
         raise InputError(f"In {where}: " + " ".join(problems.values())) from None
 

@@ -69,9 +69,7 @@ def positions(ids: pd.Series, known: pd.Series) -> np.ndarray:
     return np.array([*found, -1], np.int32)[ids.cat.codes]
 
 
-def parse_numbers(
-    text: pd.Series, where: str, decimal: Decimal | None = None, commas: bool = True
-) -> pd.Series:
+def parse_numbers(text: pd.Series, where: str, decimal: Decimal | None = None, commas: bool = True) -> pd.Series:
     """Return the number in each value, or NaN.
 
     Currency and percent signs, thousands separators and the Census's "250,000+" and "2,500-" are read. The
@@ -102,7 +100,5 @@ def _decimal_mark(values: pd.Series, where: str, commas: bool) -> Decimal:
     if len(points) and len(others):
         raise InputError(f"The numbers in {where} mix {points.iloc[0]!r} with {others.iloc[0]!r}. {fix}")
     if unclear.any() and unclear.all() and not commas:
-        raise InputError(
-            f"In {where}, {values.iloc[0]!r} could hold a decimal mark or a thousands one. {fix}"
-        )
+        raise InputError(f"In {where}, {values.iloc[0]!r} could hold a decimal mark or a thousands one. {fix}")
     return "," if len(others) else "."

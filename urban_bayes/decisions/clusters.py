@@ -83,13 +83,9 @@ def type_clusters(fit: Estimates, count: int | None = None, seed: int = 0) -> pd
     trials = data["trials"].sum("area")
     table = {
         "type": cells["type"].to_numpy(),
-        "cluster": _clusters(
-            ratings, int(np.clip(len(ratings) // 3, 1, 8)) if count is None else count, "types", seed
-        ),
+        "cluster": _clusters(ratings, int(np.clip(len(ratings) // 3, 1, 8)) if count is None else count, "types", seed),
         "frequency": (data["hits"].sum("area") / trials.where(trials > 0)).to_numpy(),
         "pc1": components[:, 0],
         "pc2": components[:, 1],
     }
-    return pd.DataFrame(table).sort_values(
-        ["cluster", "frequency"], ascending=[True, False], ignore_index=True
-    )
+    return pd.DataFrame(table).sort_values(["cluster", "frequency"], ascending=[True, False], ignore_index=True)

@@ -19,7 +19,7 @@ from urban_bayes.results.fit import Fit
 DISTANCES = ("equal_opportunity", "equalised_odds")
 
 
-def error_rates(listed: np.ndarray, worst: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def error_rates(listed: np.ndarray, worst: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return the false-positive and false-negative rates, (draw, group), of a list against the `worst` (draw, area)."""
     groups = members.astype(float)
     return tuple(
@@ -73,13 +73,11 @@ def fairness_audit(
         if isinstance(types, str)
         else types
     ):
-        at, worst = type_position(fit, name), rank_draws(fit, name) <= k
+        at, worst = type_position(fit, name), 1.0 * (rank_draws(fit, name) <= k)
         order = np.lexsort((fit.cells["rating"].to_numpy()[at, training.inhabited], -worst.mean(axis=0)))
         listed, seen = np.argsort(order) < k, np.ones(len(ids), bool)
         if observed is not None:
-            scores = (
-                observed[observed["type"] == name].set_index("area_id")["observed"].reindex(ids).to_numpy()
-            )
+            scores = observed[observed["type"] == name].set_index("area_id")["observed"].reindex(ids).to_numpy()
             seen, worst = np.isfinite(scores), np.zeros((1, len(ids)))
             if seen.any():
                 worst[:, seen] = metrics.among_worst(scores[seen], k * seen.mean(), np.ones((1, seen.sum())))

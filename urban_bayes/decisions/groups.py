@@ -29,12 +29,9 @@ def groups_of(training: Training, groups: Grouping) -> Groups:
     if isinstance(groups, str):
         if groups not in training.covariates:
             raise unknown("covariate", groups, training.covariates)
-        names = (f"lowest third by {groups}", f"highest third by {groups}")
+        names = tuple(f"{end} third by {groups}" for end in ("lowest", "highest"))
         tercile = quantile_groups(training.areas[groups].to_numpy()[inhabited], 3)
-        members[:, inhabited] = (
-            tercile == tercile.min(),
-            (tercile == tercile.max()) & (tercile > tercile.min()),
-        )
+        members[:, inhabited] = (tercile == tercile.min(), (tercile == tercile.max()) & (tercile > tercile.min()))
     else:
         require(
             isinstance(groups, Mapping) and len(groups) == 2,
@@ -42,17 +39,12 @@ def groups_of(training: Training, groups: Grouping) -> Groups:
         )
         names = tuple(groups)
         for at, (name, given) in enumerate(groups.items()):
-            asked = pd.Series([given] if isinstance(given, str) else list(given), dtype="str").astype(
-                "category"
-            )
+            asked = pd.Series([given] if isinstance(given, str) else list(given), dtype="str").astype("category")
             found = positions(asked, ids)
             if (found < 0).any():
                 raise unknown(f"area in the group {name!r}:", asked[found < 0].iloc[0], ids)
             members[at, found] = True
-        require(
-            not members.all(axis=0).any(),
-            f"These areas are in both groups: {listing(ids[members.all(axis=0)])}.",
-        )
+        require(not members.all(axis=0).any(), f"These areas are in both groups: {listing(ids[members.all(axis=0)])}.")
     for name, marks in zip(names, members & inhabited, strict=True):
         require(marks.any(), f"The group {name!r} is empty: it has no inhabited area.")
     return Groups(names, members & inhabited)
@@ -72,8 +64,5 @@ def mean_distance(first: np.ndarray, second: np.ndarray) -> float:
 def covariate_distances(training: Training, groups: Groups) -> np.ndarray:
     """Return each z-scored covariate's mean distance between the two groups' areas."""
     return np.array(
-        [
-            mean_distance(values[groups.members[0]], values[groups.members[1]])
-            for values in training.design().T
-        ]
+        [mean_distance(values[groups.members[0]], values[groups.members[1]]) for values in training.design().T]
     )

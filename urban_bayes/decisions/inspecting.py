@@ -40,12 +40,11 @@ def inspect_next(fit: Fit, type: str, budget: int, k: int | None = None, *, site
     noise = fit.noise_variances().iloc[at].fillna({"between": 0.5, "within": 0.5, "passing": 0.0})
     error = noise["passing"] + (noise["between"] + noise["within"]) / sites
     distance = np.abs(mean - np.sort(mean)[k - 1 : k + 1].mean())
-    chosen, values = [], []
+    chosen: list[int] = []
+    values = []
     for _ in range(budget):
         move = variance / np.sqrt(variance + error)  # the SD of the change in an area's mean
-        value = move * np.exp(-((distance / move) ** 2) / 2) / np.sqrt(2 * np.pi) - distance * ndtr(
-            -distance / move
-        )
+        value = move * np.exp(-((distance / move) ** 2) / 2) / np.sqrt(2 * np.pi) - distance * ndtr(-distance / move)
         value[chosen] = -np.inf
         best = int(np.argmax(value))
         chosen.append(best)

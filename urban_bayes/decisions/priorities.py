@@ -106,9 +106,7 @@ def priorities(
     tables = []
     for name in names:
         at, ranks = type_position(fit, name), np.sort(rank_draws(fit, name, draws, seed).T.copy(), axis=1)
-        mean, sd = (
-            fit.cells[key].to_numpy()[at, training.inhabited].astype(float) for key in ("rating", "rating_sd")
-        )
+        mean, sd = (fit.cells[key].to_numpy()[at, training.inhabited].astype(float) for key in ("rating", "rating_sd"))
         inspections, reports = (
             training.data[key].to_numpy()[at, training.inhabited] for key in ("inspections", "reports")
         )
@@ -151,19 +149,13 @@ def shortlist(
         return np.vstack([chosen, rng.multinomial(k, chosen / k, 200)])
 
     worst = rank_draws(fit, type, draws, seed) <= k
-    lists = {"posterior": resampled(listed)} | (
-        {"report counts": resampled(by_counts)} if reports.any() else {}
-    )
+    lists = {"posterior": resampled(listed)} | ({"report counts": resampled(by_counts)} if reports.any() else {})
     lists["truly worst"] = np.vstack([worst.mean(axis=0), worst])
     population, serves = training.population[training.inhabited], []
     for name, chosen in lists.items():
         for covariate in training.covariates:
-            ratios = metrics.representation(
-                chosen, areas[covariate].to_numpy(), population, np.ones((1, len(areas)))
-            )
-            serves.append(
-                (name, covariate, ratios[0], *np.quantile(ratios[1:], [0.5 - prob / 2, 0.5 + prob / 2]))
-            )
+            ratios = metrics.representation(chosen, areas[covariate].to_numpy(), population, np.ones((1, len(areas))))
+            serves.append((name, covariate, ratios[0], *np.quantile(ratios[1:], [0.5 - prob / 2, 0.5 + prob / 2])))
     return Shortlist(
         table.assign(on_reports_list=by_reports).head(k),
         table[by_reports & (table["rank"] > k)].sort_values("report_rank", ignore_index=True),

@@ -37,9 +37,7 @@ def under_reporting(fit: Fit, type: str = "pooled", prob: float = 0.9) -> pd.Dat
     known = fit.cells["reporter"].to_numpy().tolist()
     if type not in known:
         raise unknown("type with inspections and reports:", type, known)
-    mean, sd = (
-        fit.cells[key].sel(reporter=type).to_numpy().astype(float) for key in ("propensity", "propensity_sd")
-    )
+    mean, sd = (fit.cells[key].sel(reporter=type).to_numpy().astype(float) for key in ("propensity", "propensity_sd"))
     theta = fit.coefficients().set_index(["type", "term"])["mean"][type][fit.training.covariates]
     reach = half_width(prob) * sd
     table = pd.DataFrame(fit.training.areas[["area_id", "name"]]).assign(
@@ -84,9 +82,7 @@ def odds_ratios(fit: Estimates, prob: float = 0.9) -> pd.DataFrame:
     return ratios.assign(unit=[label for label, _ in units.values()])
 
 
-def covariate_effects(
-    city: "City", *, prob: float = 0.9, method: Any = None, **settings: Any
-) -> pd.DataFrame:
+def covariate_effects(city: "City", *, prob: float = 0.9, method: Any = None, **settings: Any) -> pd.DataFrame:
     """Fit each covariate alone (the paper's table 1) and all of them together (its table 6).
 
     Covariates go together, so one alone carries the others' effects too.

@@ -33,8 +33,7 @@ def check_same_data(fit: Estimates, gnn: Estimates) -> None:
     """Refuse results of different cities or windows."""
     ours, theirs = fit.training, gnn.training
     require(
-        ours.map_key == theirs.map_key,
-        f"These results are of different cities: {ours.name!r} and {theirs.name!r}.",
+        ours.map_key == theirs.map_key, f"These results are of different cities: {ours.name!r} and {theirs.name!r}."
     )
     require(
         ours.calendar == theirs.calendar,
@@ -48,10 +47,7 @@ def agreement(fit: Fit, gnn: Estimates, prob: float = 0.9) -> Agreement:
     The GNN's ratings of an unrated type carry the type's overall frequency as an offset. It is removed here,
     since the posterior's are relative to the city's mean.
     """
-    require(
-        isinstance(fit, Fit) and isinstance(gnn, Estimates),
-        "Give the posterior first, and then the GNN's result.",
-    )
+    require(isinstance(fit, Fit) and isinstance(gnn, Estimates), "Give the posterior first, and then the GNN's result.")
     check_same_data(fit, gnn)
 
     def beside(table: pd.DataFrame, other: pd.DataFrame, keys: list[str], how: str) -> pd.DataFrame:
@@ -64,7 +60,7 @@ def agreement(fit: Fit, gnn: Estimates, prob: float = 0.9) -> Agreement:
     cells["outside"] = ~cells["gnn"].between(cells["lower"], cells["upper"])
 
     def correlation(pair: pd.DataFrame) -> float:
-        return float(metrics.correlation(*pair.to_numpy().T, np.ones((1, len(pair))))[0])
+        return float(metrics.correlation(pair["mean"].to_numpy(), pair["gnn"].to_numpy(), np.ones((1, len(pair))))[0])
 
     maps = pd.DataFrame(
         [
@@ -79,9 +75,7 @@ def agreement(fit: Fit, gnn: Estimates, prob: float = 0.9) -> Agreement:
         ],
         columns=["type", "correlation", "rank_correlation", "outside", "basis"],
     )
-    outside = cells[cells.pop("outside")].assign(
-        distance=lambda rows: (rows["gnn"] - rows["mean"]) / rows["sd"]
-    )
+    outside = cells[cells.pop("outside")].assign(distance=lambda rows: (rows["gnn"] - rows["mean"]) / rows["sd"])
     outside = outside.sort_values("distance", key=np.abs, ascending=False, ignore_index=True)
     return Agreement(
         coefficients.assign(inside=inside.astype("boolean").mask(coefficients["gnn"].isna())), maps, outside

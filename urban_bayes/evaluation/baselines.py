@@ -39,13 +39,13 @@ def fit_baseline(city: City | Training, name: str) -> Estimates:
 
 
 def _result(
-    training: Training, name: str, variant: str, cells: dict[str, np.ndarray], **more: dict
+    training: Training, name: str, variant: str, cells: dict[str, np.ndarray], terms: dict | None = None
 ) -> Estimates:
     if variant == "reports_only":
         data = training.data
         unused = {key: xr.zeros_like(data[key]) for key in ("inspections", "inspections_observed")}
         training = replace(training, data=data.assign(unused))
-    return point_estimates(training, {"method": name, "variant": variant}, cells, **more)
+    return point_estimates(training, {"method": name, "variant": variant}, cells, terms)
 
 
 def _frequency(training: Training) -> tuple[np.ndarray, np.ndarray]:
@@ -75,9 +75,7 @@ def _area_mean(training: Training) -> Estimates:
 
 def _report_frequency(training: Training) -> Estimates:
     chance = _frequency(training)[0]
-    return _result(
-        training, "report_frequency", "reports_only", {"rating": by_reports(chance), "chance": chance}
-    )
+    return _result(training, "report_frequency", "reports_only", {"rating": by_reports(chance), "chance": chance})
 
 
 def _centres(training: Training) -> np.ndarray:
@@ -102,9 +100,7 @@ def _kriging(training: Training) -> Estimates:
         trends = [training.design()] if training.covariates else []
         if training.reported[kind]:
             trends.append(
-                np.nan_to_num((logits[kind] - np.nanmean(logits[kind])) / (np.nanstd(logits[kind]) + 1e-9))[
-                    :, None
-                ]
+                np.nan_to_num((logits[kind] - np.nanmean(logits[kind])) / (np.nanstd(logits[kind]) + 1e-9))[:, None]
             )
         mean[kind], sd[kind], error = krige(
             centres, data["score"].to_numpy()[kind], data["sites"].to_numpy()[kind], trends

@@ -21,15 +21,7 @@ from urban_bayes.results.training import Training, population_weights, variant_c
 AVERAGE = "average"
 TOP_K = (5, 10, 20, 50)
 TERCILES = ("low", "middle", "high")
-HEADLINE = (
-    "rating_correlation",
-    "rating_rmse",
-    "coverage",
-    "crps",
-    "top_20",
-    "report_correlation",
-    "report_rmse",
-)
+HEADLINE = ("rating_correlation", "rating_rmse", "coverage", "crps", "top_20", "report_correlation", "report_rmse")
 GROUP_WORDS = {"income": "income", "race": "white"}
 # For each (metric, type): its value, and then its value in each bootstrap replicate.
 Scores = dict[tuple[str, str], np.ndarray]
@@ -96,23 +88,16 @@ def compare(
         `types` is how many an average covers. `difference` is the model less the reference, on the types
         that both cover, with its interval from `lower` to `upper`. An undefined metric is NaN.
     """
-    require(
-        isinstance(models, Mapping) and models, 'Give the models by name, as in {"svi": fit, "gnn": gnn}.'
-    )
+    require(isinstance(models, Mapping) and models, 'Give the models by name, as in {"svi": fit, "gnn": gnn}.')
     require(isinstance(test, City), "The test data must be a City, such as the second one from city.split.")
-    require(
-        0 <= bootstrap <= 10_000 and budget >= 1, "bootstrap must be from 0 to 10,000, and budget at least 1."
-    )
+    require(0 <= bootstrap <= 10_000 and budget >= 1, "bootstrap must be from 0 to 10,000, and budget at least 1.")
     half_width(prob)
     training = _shared_training(models, test, train)
-    names = (
-        list(BASELINES) if baselines == "all" else [baselines] if isinstance(baselines, str) else baselines
-    )
+    names = list(BASELINES) if baselines == "all" else [baselines] if isinstance(baselines, str) else baselines
     rivals = {name: fit_baseline(training, name) for name in names if name not in models} if training else {}
     targets, scale = targets_of(test, scoring, train), score_scale(training, test)
     require(
-        np.isfinite(targets.rating).any() or np.isfinite(targets.frequency).any(),
-        "The test city has nothing to score.",
+        np.isfinite(targets.rating).any() or np.isfinite(targets.frequency).any(), "The test city has nothing to score."
     )
     predictions = {
         name: from_estimates(model, test, scale, targets)
@@ -131,10 +116,7 @@ def compare(
         test.types,
         _where_all_predict(rating, {name: each.rating for name, each in predictions.items()}),
         _where_all_predict(targets.frequency, {name: each.chance for name, each in predictions.items()}),
-        {
-            label: test.areas[name].to_numpy()
-            for label, name in group_columns(test.covariates, groups).items()
-        },
+        {label: test.areas[name].to_numpy() for label, name in group_columns(test.covariates, groups).items()},
         population_weights(test.areas),
         np.vstack([np.ones(areas), resampled]),
         prob,
@@ -146,21 +128,14 @@ def compare(
 
 def headline(comparison: pd.DataFrame, metric_names: Sequence[str] = HEADLINE) -> pd.DataFrame:
     """Return the main averages of `compare`, with a row for each model."""
-    averages = comparison[comparison["type"] == AVERAGE].pivot(
-        index="model", columns="metric", values="value"
-    )
-    return averages.reindex(index=comparison["model"].unique(), columns=list(metric_names)).dropna(
-        axis=1, how="all"
-    )
+    averages = comparison[comparison["type"] == AVERAGE].pivot(index="model", columns="metric", values="value")
+    return averages.reindex(index=comparison["model"].unique(), columns=list(metric_names)).dropna(axis=1, how="all")
 
 
 def group_columns(covariates: Sequence[str], groups: Mapping[str, str] | None) -> dict[str, str]:
     """Return the covariate behind each group label."""
     if groups is None:
-        found = {
-            label: [name for name in covariates if word in name.lower()]
-            for label, word in GROUP_WORDS.items()
-        }
+        found = {label: [name for name in covariates if word in name.lower()] for label, word in GROUP_WORDS.items()}
         return {label: names[0] for label, names in found.items() if names}
     for name in groups.values():
         if name not in covariates:
@@ -168,9 +143,7 @@ def group_columns(covariates: Sequence[str], groups: Mapping[str, str] | None) -
     return dict(groups)
 
 
-def _shared_training(
-    models: Mapping[str, Estimates | Source], test: City, train: City | None
-) -> Training | None:
+def _shared_training(models: Mapping[str, Estimates | Source], test: City, train: City | None) -> Training | None:
     """Check every model against the test city, and return the fullest training data, for the baselines."""
     known = {name: model.training for name, model in models.items() if isinstance(model, Estimates)}
     if train is not None:
@@ -180,9 +153,7 @@ def _shared_training(
     for name, model in models.items():
         if isinstance(model, Fit) and not model.converged:
             warnings.warn(
-                f"{name!r} did not converge, so its scores understate the model.",
-                ConvergenceWarning,
-                stacklevel=3,
+                f"{name!r} did not converge, so its scores understate the model.", ConvergenceWarning, stacklevel=3
             )
     return max(
         known.values(),
@@ -194,9 +165,7 @@ def _shared_training(
 def _where_all_predict(observed: np.ndarray, predictions: dict[str, np.ndarray]) -> np.ndarray:
     """Score every model on the same areas: leave out those that one of them skips, for a type that it covers."""
     for name, predicted in predictions.items():
-        skipped = (
-            np.isnan(predicted) & np.isfinite(predicted).any(axis=1, keepdims=True) & np.isfinite(observed)
-        )
+        skipped = np.isnan(predicted) & np.isfinite(predicted).any(axis=1, keepdims=True) & np.isfinite(observed)
         if skipped.any():
             warnings.warn(
                 f"{name!r} has no prediction for {skipped.sum():,} scored cells, so no model is scored there.",
@@ -209,10 +178,7 @@ def _where_all_predict(observed: np.ndarray, predictions: dict[str, np.ndarray])
 
 def _scores(prediction: Prediction, setting: _Setting) -> Iterator[tuple[tuple[str, str], np.ndarray]]:
     for kind, name in enumerate(setting.types):
-        for metric, values in (
-            *_rating_scores(prediction, kind, setting),
-            *_report_scores(prediction, kind, setting),
-        ):
+        for metric, values in (*_rating_scores(prediction, kind, setting), *_report_scores(prediction, kind, setting)):
             yield (metric, name), values
 
 
@@ -230,11 +196,7 @@ def _report_scores(prediction: Prediction, kind: int, setting: _Setting) -> Iter
 
 def _rating_scores(prediction: Prediction, kind: int, setting: _Setting) -> Iterator[tuple[str, np.ndarray]]:
     seen = np.isfinite(setting.rating[kind])
-    predicted, observed, weights = (
-        prediction.rating[kind, seen],
-        setting.rating[kind, seen],
-        setting.weights[:, seen],
-    )
+    predicted, observed, weights = (prediction.rating[kind, seen], setting.rating[kind, seen], setting.weights[:, seen])
     if not seen.any() or np.isnan(predicted).any():
         return
     sd = prediction.sd[kind, seen] if np.isfinite(prediction.sd[kind, seen]).all() else None
@@ -262,9 +224,7 @@ def _rating_scores(prediction: Prediction, kind: int, setting: _Setting) -> Iter
             )
         yield (
             f"representation_{label}",
-            metrics.representation(
-                chosen, values[listed], setting.population[listed], setting.weights[:, listed]
-            ),
+            metrics.representation(chosen, values[listed], setting.population[listed], setting.weights[:, listed]),
         )
 
 
@@ -278,23 +238,18 @@ def _table(scores: dict[str, Scores], reference: str, prob: float) -> pd.DataFra
         own, gaps = own[np.isfinite(own[:, 0])], gaps[np.isfinite(gaps[:, 0])]
         gap = gaps.mean(axis=0) if len(gaps) and model != reference else missing
         replicates = gap[1:][np.isfinite(gap[1:])]
-        interval = (
-            np.quantile(replicates, [0.5 - prob / 2, 0.5 + prob / 2]) if len(replicates) else (np.nan, np.nan)
-        )
+        interval = np.quantile(replicates, [0.5 - prob / 2, 0.5 + prob / 2]) if len(replicates) else (np.nan, np.nan)
         return model, metric, kind, own[:, 0].mean() if len(own) else np.nan, len(own), gap[0], *interval
 
     for metric in dict.fromkeys(metric for metric, _ in keys):
         kinds = [kind for each, kind in keys if each == metric]
         values = {
-            model: np.array([each.get((metric, kind), missing) for kind in kinds])
-            for model, each in scores.items()
+            model: np.array([each.get((metric, kind), missing) for kind in kinds]) for model, each in scores.items()
         }
         for model, own in values.items():
             gaps = own - values[reference]
             averages.append(row(model, metric, AVERAGE, own, gaps))
-            rows += [
-                row(model, metric, kind, own[at : at + 1], gaps[at : at + 1]) for at, kind in enumerate(kinds)
-            ]
+            rows += [row(model, metric, kind, own[at : at + 1], gaps[at : at + 1]) for at, kind in enumerate(kinds)]
     return pd.DataFrame(
         averages + rows, columns=["model", "metric", "type", "value", "types", "difference", "lower", "upper"]
     )

@@ -36,9 +36,7 @@ def irregular_holes(
     return holes
 
 
-def score_filling(
-    city: City, share: float = 0.15, seed: int = 0, steps: int = 600, **settings: Any
-) -> pd.Series:
+def score_filling(city: City, share: float = 0.15, seed: int = 0, steps: int = 600, **settings: Any) -> pd.Series:
     """Return each method's mean log loss over the hidden (type, area, period) values. Lower is better.
 
     The neighbours' mean is their observed frequency, from further out where they are hidden too. It and the
@@ -64,9 +62,7 @@ def score_filling(
     reported[report_periods(city)] = 1
     reported = reported.reshape(shape)
     fit = run_svi(
-        city.with_gaps(
-            [Gap(bounds[first], bounds[last], areas, declared=True) for areas, first, last in holes]
-        ),
+        city.with_gaps([Gap(bounds[first], bounds[last], areas, declared=True) for areas, first, last in holes]),
         seed=seed,
         **settings,
     )
@@ -76,9 +72,7 @@ def score_filling(
         pd.Index(city.areas["area_id"]).get_indexer(filled["area_id"]),
     )
     posterior[
-        kind,
-        area,
-        calendar.index(filled["period"].to_numpy().astype("datetime64[D]").astype(int).clip(calendar.start)),
+        kind, area, calendar.index(filled["period"].to_numpy().astype("datetime64[D]").astype(int).clip(calendar.start))
     ] = filled["mean"]
 
     whole = (city.by_period.seen.shares > 0.999)[city.by_period.seen.pattern]
@@ -109,8 +103,5 @@ def score_filling(
         {name: values[scored].astype(float).clip(1e-5, 0.99) for name, values in chances.items()},
     )
     return pd.Series(
-        {
-            name: -np.mean(xlogy(truth, chance) + xlogy(1 - truth, 1 - chance))
-            for name, chance in clipped.items()
-        }
+        {name: -np.mean(xlogy(truth, chance) + xlogy(1 - truth, 1 - chance)) for name, chance in clipped.items()}
     )

@@ -29,8 +29,7 @@ def krige(centres: np.ndarray, values: np.ndarray, sites: np.ndarray, trends: li
     """
     seen = np.flatnonzero(sites > 0)
     require(
-        len(seen) <= MOST_POINTS,
-        f"Kriging is limited to {MOST_POINTS:,} areas with data, and there are {len(seen):,}.",
+        len(seen) <= MOST_POINTS, f"Kriging is limited to {MOST_POINTS:,} areas with data, and there are {len(seen):,}."
     )
     centre, unit = values[seen].mean(), values[seen].std() + 1e-9
     target, places = (values - centre) / unit, centres / centres.std(axis=0).mean()
@@ -41,14 +40,10 @@ def krige(centres: np.ndarray, values: np.ndarray, sites: np.ndarray, trends: li
             *(each[rows] @ each[columns].T for each in trends),
         ]
 
-    def covariance(
-        logs: np.ndarray, distance: np.ndarray, fixed: list[np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def covariance(logs: np.ndarray, distance: np.ndarray, fixed: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         reach, spatial, _, *variances = np.exp(logs)
         smooth = spatial * np.exp(-distance / reach)
-        return smooth, 10.0 + smooth + sum(
-            variance * each for variance, each in zip(variances, fixed, strict=True)
-        )
+        return smooth, 10.0 + smooth + sum(variance * each for variance, each in zip(variances, fixed, strict=True))
 
     sample = np.sort(np.random.default_rng(0).permutation(seen)[:TUNING_POINTS])
     distance, fixed = kernels(sample, sample)
@@ -68,9 +63,7 @@ def krige(centres: np.ndarray, values: np.ndarray, sites: np.ndarray, trends: li
     starts = [np.log([reach, 0.3, 0.5, 0.1, *[0.03] * len(trends)]) for reach in (0.2, 2.0)]
     bounds = [(-5.0, 4.0), *[(-9.0, 5.0)] * (3 + len(trends))]
     found = [
-        optimize.minimize(
-            objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-5}
-        )
+        optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-5})
         for start in starts
     ]
     logs = min(found, key=lambda each: each.fun).x
@@ -90,7 +83,5 @@ def krige(centres: np.ndarray, values: np.ndarray, sites: np.ndarray, trends: li
         cross = linalg.solve_triangular(factor, covariance(logs, *kernels(seen, block))[1], lower=True)
         mean[block], explained[block] = weights @ cross, np.sum(cross**2, axis=0)
     return Kriged(
-        centre + unit * mean,
-        unit * np.sqrt(np.maximum(variance - explained, 1e-9)),
-        unit * np.exp(logs[2] / 2),
+        centre + unit * mean, unit * np.sqrt(np.maximum(variance - explained, 1e-9)), unit * np.exp(logs[2] / 2)
     )

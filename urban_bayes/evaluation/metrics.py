@@ -19,13 +19,10 @@ def correlation(predicted: np.ndarray, observed: np.ndarray, weights: np.ndarray
     """Return Pearson's r, which needs three areas and two series that vary."""
     first, second = (each - each[:1].sum() for each in (predicted, observed))
     centre = mean(first, weights), mean(second, weights)
-    variances = [
-        mean(each**2, weights) - middle**2 for each, middle in zip((first, second), centre, strict=True)
-    ]
+    variances = [mean(each**2, weights) - middle**2 for each, middle in zip((first, second), centre, strict=True)]
     defined = (np.minimum(*variances) > 1e-14) & (np.count_nonzero(weights, axis=1) >= 3)
     return _ratio(
-        mean(first * second, weights) - centre[0] * centre[1],
-        np.sqrt(np.where(defined, np.multiply(*variances), 0)),
+        mean(first * second, weights) - centre[0] * centre[1], np.sqrt(np.where(defined, np.multiply(*variances), 0))
     )
 
 
@@ -47,9 +44,7 @@ def top_k(predicted: np.ndarray, observed: np.ndarray, k: int, weights: np.ndarr
     """Return the share of the k worst observed areas that are among the k worst predicted."""
     if k >= len(predicted):
         return np.full(len(weights), np.nan)
-    return (
-        np.sum(weights * among_worst(predicted, k, weights) * among_worst(observed, k, weights), axis=1) / k
-    )
+    return np.sum(weights * among_worst(predicted, k, weights) * among_worst(observed, k, weights), axis=1) / k
 
 
 def quantile_groups(values: np.ndarray, count: int) -> np.ndarray:
@@ -77,23 +72,17 @@ def calibration_gap(
     return np.abs(mean(predicted - observed, weights * members)) - np.abs(mean(predicted - observed, weights))
 
 
-def representation(
-    chosen: np.ndarray, values: np.ndarray, population: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
+def representation(chosen: np.ndarray, values: np.ndarray, population: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return a covariate's population-weighted mean in the chosen areas, over that in all of them."""
     return _ratio(mean(values, weights * population * chosen), mean(values, weights * population))
 
 
-def crps(
-    predicted: np.ndarray, sd: np.ndarray | None, observed: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
+def crps(predicted: np.ndarray, sd: np.ndarray | None, observed: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the continuous ranked probability score of a Normal forecast, or a point's absolute error."""
     if sd is None:
         return mean(np.abs(predicted - observed), weights)
     z = (observed - predicted) / sd
-    return mean(
-        sd * (z * (2 * ndtr(z) - 1) + np.sqrt(2 / np.pi) * np.exp(-(z**2) / 2) - np.pi**-0.5), weights
-    )
+    return mean(sd * (z * (2 * ndtr(z) - 1) + np.sqrt(2 / np.pi) * np.exp(-(z**2) / 2) - np.pi**-0.5), weights)
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

@@ -39,9 +39,7 @@ def fill_by_convolution(
     by_area = (values.sum(axis=1) + 0.1) / (observed.sum(axis=1)[:, None] + 1)
     sizes = [2 * types, *[WIDTH] * len(DILATIONS)]
     weights: dict[str, Any] = {
-        "layers": [
-            rng.normal(0, np.sqrt(0.5 / size), (4, size, WIDTH)).astype(np.float32) for size in sizes[:-1]
-        ],
+        "layers": [rng.normal(0, np.sqrt(0.5 / size), (4, size, WIDTH)).astype(np.float32) for size in sizes[:-1]],
         "biases": np.zeros((len(DILATIONS), WIDTH), np.float32),
         "output": np.zeros((WIDTH, types), np.float32),
         "skip": np.full(types, 0.5, np.float32),
@@ -53,11 +51,7 @@ def fill_by_convolution(
     )
     for step in range(steps):
         weights, adam = _step(
-            weights,
-            adam,
-            np.float32(0.01 * (1 - step / steps)),
-            holes[step % len(holes)].astype(np.float32),
-            *data,
+            weights, adam, np.float32(0.01 * (1 - step / steps)), holes[step % len(holes)].astype(np.float32), *data
         )
     return np.asarray(_predict(weights, *data)).transpose(2, 0, 1)
 
@@ -67,8 +61,7 @@ def _logits(weights: dict[str, Any], values: Array, mask: Array, neighbours: Arr
     # Each area's own observed rate, which a few layers could not gather from a whole year.
     overall = jnp.sum(values * mask, axis=(0, 1)) / mask.sum() + 1e-5
     rate = jnp.log(
-        (jnp.sum(values * mask, axis=1, keepdims=True) + 0.5)
-        / (mask.sum(axis=1, keepdims=True) + 0.5 / overall)
+        (jnp.sum(values * mask, axis=1, keepdims=True) + 0.5) / (mask.sum(axis=1, keepdims=True) + 0.5 / overall)
     )
     hidden = jnp.concatenate([values, jnp.broadcast_to(rate - jnp.log(overall), values.shape)], axis=-1)
     for layer, bias, dilation in zip(weights["layers"], weights["biases"], DILATIONS, strict=True):

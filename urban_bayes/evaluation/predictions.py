@@ -29,7 +29,8 @@ def check_fair(name: str, training: Training, test: City) -> None:
         training.map_key == test.map_key()
         and training.simulated == test.simulated
         and set(training.types) <= set(test.types),
-        f"{name!r} was fitted to a different city ({training.name!r}) from the test data ({test.name!r}): their areas or types differ.",
+        f"{name!r} was fitted to a different city ({training.name!r}) from the test data "
+        f"({test.name!r}): their areas or types differ.",
     )
     require(
         training.calendar.period == test.calendar.period,
@@ -42,8 +43,7 @@ def check_fair(name: str, training: Training, test: City) -> None:
         seen = np.zeros_like(test.reports_observed)
         seen[kinds] = training.data[f"{what}_observed"]
         inside = (
-            rows["day"].between(training.calendar.start, training.calendar.end - 1)
-            & seen[rows["type"], rows["area"]]
+            rows["day"].between(training.calendar.start, training.calendar.end - 1) & seen[rows["type"], rows["area"]]
         )
         require(
             not inside.any(),
@@ -95,10 +95,7 @@ def from_estimates(model: Estimates, test: City, scale: pd.DataFrame, targets: T
     informed = reported | own["rating_sd"].notna().to_numpy()[:, None]
     rating = np.where(informed, shift + stretch * cells["rating"].to_numpy().astype(float), np.nan)
     return Prediction(
-        rating,
-        sd,
-        np.where(reported, cells["chance"].to_numpy().astype(float), np.nan),
-        not model.training.rated.any(),
+        rating, sd, np.where(reported, cells["chance"].to_numpy().astype(float), np.nan), not model.training.rated.any()
     )
 
 
@@ -118,12 +115,12 @@ def from_table(name: str, source: Source, test: City) -> Prediction:
     )
     require(len(rows), f"There are no rows in {where}.")
     require(
-        (area >= 0).all(),
-        f"Some areas in {where} are not in this city: {listing(rows['area_id'][area < 0].unique())}.",
+        (area >= 0).all(), f"Some areas in {where} are not in this city: {listing(rows['area_id'][area < 0].unique())}."
     )
     require(
         (kind >= 0).all(),
-        f"Some types in {where} are not in this city: {listing(rows['type'][kind < 0].unique())}. It has {listing(test.types)}.",
+        f"Some types in {where} are not in this city: "
+        f"{listing(rows['type'][kind < 0].unique())}. It has {listing(test.types)}.",
     )
     twice = rows[pd.DataFrame({"kind": kind, "area": area}).duplicated().to_numpy()]
     require(twice.empty, f"Some areas are listed twice for one type in {where}: {listing(twice['area_id'])}.")

@@ -23,25 +23,16 @@ def silenced(city: City, share: float, seed: int = 0) -> tuple[City, list[str]]:
 def beside_truth(result: Estimates, truth: Truth, prob: float = 0.9) -> pd.DataFrame:
     """Return the ratings with the true `value`, and a `group` by what the result knew of each cell."""
     cells = result.ratings(prob).merge(truth.ratings, on=["area_id", "type"])
-    scale = (
-        result.training.data[["rating_mean", "rating_sd"]]
-        .to_pandas()
-        .reindex(cells["type"])
-        .set_index(cells.index)
-    )
+    scale = result.training.data[["rating_mean", "rating_sd"]].to_pandas().reindex(cells["type"]).set_index(cells.index)
     # A fit to part of the inspections has z-scores of its own.
     value = ((cells["score"] - scale["rating_mean"]) / scale["rating_sd"]).fillna(cells["value"])
-    group = np.where(
-        cells["basis"] != "inspections", GROUPS[3], np.where(cells["inspections"] > 0, *GROUPS[1:3])
-    )
+    group = np.where(cells["basis"] != "inspections", GROUPS[3], np.where(cells["inspections"] > 0, *GROUPS[1:3]))
     return cells.assign(value=value, group=group)
 
 
 def coverage(fit: Estimates, truth: Truth, prob: float = 0.9) -> pd.Series:
     """Return the share of true values inside their intervals, for each of `GROUPS`."""
-    coefficients = (
-        fit.coefficients(prob).merge(truth.coefficients, on=["type", "term"]).assign(group=GROUPS[0])
-    )
+    coefficients = fit.coefficients(prob).merge(truth.coefficients, on=["type", "term"]).assign(group=GROUPS[0])
     rows = pd.concat([coefficients, beside_truth(fit, truth, prob)], ignore_index=True)
     return rows["value"].between(rows["lower"], rows["upper"]).groupby(rows["group"]).mean().reindex(GROUPS)
 
@@ -56,11 +47,7 @@ def rating_correlation(result: Estimates, truth: Truth) -> pd.Series:
         .merge(truth.ratings, on=["area_id", "type"])
         .dropna(subset="mean")
     )
-    parts = {
-        "rated": cells[cells["rated"]],
-        "inspected": cells[cells["inspected"]],
-        "unrated": cells[~cells["rated"]],
-    }
+    parts = {"rated": cells[cells["rated"]], "inspected": cells[cells["inspected"]], "unrated": cells[~cells["rated"]]}
     found = {
         name: [part["mean"].corr(part["value"]) for _, part in rows.groupby("type") if part["mean"].std() > 0]
         for name, rows in parts.items()

@@ -53,9 +53,7 @@ def _carried(test: City, train: City) -> pd.DataFrame:
     """Weigh each rating by the test days until its site's next inspection."""
     earlier = train.inspections[train.inspections["day"] < test.calendar.start]
     rows = (
-        pd.concat([earlier, test.inspections])
-        .groupby(["site", "day", "type", "area"], as_index=False)["rating"]
-        .mean()
+        pd.concat([earlier, test.inspections]).groupby(["site", "day", "type", "area"], as_index=False)["rating"].mean()
     )
     until = rows.groupby("site")["day"].shift(-1).fillna(test.calendar.end)
     rows = rows.assign(weight=until - rows["day"].clip(lower=test.calendar.start))

@@ -89,6 +89,4 @@ def download(
         problem, page = "a web page in place of data", True
         if not retry_pages:
             break
-    raise (WebPageError if page else FetchError)(
-        f"{url} failed after {attempt + 1} attempts, the last with {problem}."
-    )
+    raise (WebPageError if page else FetchError)(f"{url} failed after {attempt + 1} attempts, the last with {problem}.")

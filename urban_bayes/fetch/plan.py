@@ -62,7 +62,7 @@ def fetch_data(path: PathLike, data: PathLike | None = None, *, progress: bool |
         with atomic(manifest) as scratch:
             scratch.write_text(json.dumps({"version": MANIFEST_VERSION, "files": fetched}, indent=1))
 
-    statuses = []
+    statuses: list[str] = []
     with (
         httpx.Client(timeout=httpx.Timeout(300, connect=20)) as client,
         progress_bar("Fetching files", progress) as report,
@@ -118,6 +118,4 @@ def _jobs(spec: Spec) -> Iterator[Job]:
         ):
             bounds = f"{monthly} >= '{month}-01T00:00:00' AND {monthly} < '{month + 1}-01T00:00:00'"
             final = (month + 1).start_time.date() + datetime.timedelta(days=7) <= today  # portals lag by days
-            yield Job(
-                name.replace("*", str(month)), source, f"{bounds} AND ({where})" if where else bounds, final
-            )
+            yield Job(name.replace("*", str(month)), source, f"{bounds} AND ({where})" if where else bounds, final)

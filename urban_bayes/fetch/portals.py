@@ -8,15 +8,7 @@ import pandas as pd
 
 from urban_bayes.data.spec import Census, Socrata
 from urban_bayes.errors import FetchError, listing
-from urban_bayes.fetch.client import (
-    CENSUS_KEY,
-    LOOPBACK,
-    SOCRATA_TOKEN,
-    WebPageError,
-    download,
-    key_from,
-    parsed,
-)
+from urban_bayes.fetch.client import CENSUS_KEY, LOOPBACK, SOCRATA_TOKEN, WebPageError, download, key_from, parsed
 
 PAGE_ROWS = 50_000
 RECOUNTS = 3
@@ -35,7 +27,7 @@ def socrata_table(client: httpx.Client, source: Socrata, where: str, scratch: Pa
             token=key_from(SOCRATA_TOKEN),
         )
         try:
-            return pd.read_csv(scratch, dtype=str, keep_default_na=False)
+            return pd.read_csv(scratch, dtype=str, keep_default_na=False, compression=None)
         except ValueError as error:
             raise FetchError(f"{source.url} did not send CSV: {error}") from None
 
@@ -47,12 +39,7 @@ def socrata_table(client: httpx.Client, source: Socrata, where: str, scratch: Pa
         expected, pages = int(count.iat[0, 0]), [pd.DataFrame(columns=columns, dtype=str)]
         while (offset := sum(map(len, pages))) < expected:
             page = get(
-                {
-                    "$select": ",".join(columns),
-                    "$order": source.key,
-                    "$limit": str(PAGE_ROWS),
-                    "$offset": str(offset),
-                }
+                {"$select": ",".join(columns), "$order": source.key, "$limit": str(PAGE_ROWS), "$offset": str(offset)}
             )
             if page.empty:
                 break
@@ -64,7 +51,8 @@ def socrata_table(client: httpx.Client, source: Socrata, where: str, scratch: Pa
             return rows[source.columns]
     raise FetchError(
         f"{source.url} counts {expected:,} rows{f' where {where}' if where else ''}, but sent {len(rows):,} with "
-        f"{rows[source.key].nunique():,} distinct values of {source.key}. The key must be unique, and the data may be being updated."
+        f"{rows[source.key].nunique():,} distinct values of {source.key}. The key must be unique, "
+        "and the data may be being updated."
     )
 
 

@@ -37,14 +37,10 @@ def fit_gnn(city: City, *, seed: int = 0, progress: bool | None = None, **settin
 
     chance, rated, bases = expit(found.logit), counts.rated.any(), coefficient_bases(counts)
     own = found.coefficients[bases != ""]
-    terms = {"alpha": (("type",), own[:, 0])} if rated else {}
+    terms: dict[str, Any] = {"alpha": (("type",), own[:, 0])} if rated else {}
     if city.covariates:
         terms["theta"] = (("type", "covariate"), own[:, 2:])
-    terms |= {
-        f"pooled_{name}": (dims[1:], values.mean(axis=0))
-        for name, (dims, values) in terms.items()
-        if len(own)
-    }
+    terms |= {f"pooled_{name}": (dims[1:], values.mean(axis=0)) for name, (dims, values) in terms.items() if len(own)}
     return point_estimates(
         training,
         record("gnn", seed, device, chosen) | {"width": chosen.hidden_width(len(city.areas))},

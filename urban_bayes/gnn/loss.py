@@ -68,9 +68,7 @@ def collapsed_rows(counts: Counts, window_periods: float) -> Rows:
         .groupby(["type", "area", "score"], as_index=False)
         .sum()
     )
-    groups = groups.reindex(
-        range(padded_size(len(groups), 1024)), fill_value=0
-    )  # windows then share a compiled step
+    groups = groups.reindex(range(padded_size(len(groups), 1024)), fill_value=0)  # windows then share a compiled step
     taught, unrated = counts.reported & (counts.rated | ~counts.rated.any()), periods == 0
     return Rows(
         np.vstack([np.ones(areas), counts.covariates.T]),
@@ -87,9 +85,7 @@ def collapsed_rows(counts: Counts, window_periods: float) -> Rows:
     )
 
 
-def area_logits(
-    rating: Array, coefficients: Array, offsets: Array, rows: Rows, settings: GnnSettings
-) -> Array:
+def area_logits(rating: Array, coefficients: Array, offsets: Array, rows: Rows, settings: GnnSettings) -> Array:
     """Cases 2 and 3: a type without coefficients of its own takes the mean of those that have them.
 
     `coefficients` is (type, 2 + covariate): alpha, the intercept, then theta.
@@ -125,9 +121,7 @@ def total_loss(parts: Losses, rows: Rows, settings: GnnSettings) -> Array:
     adds the two penalties once. So this is equation 21 over the number of rows, with gamma 3 times the batch
     size and gammas 4 and 5 times the number of rows.
     """
-    data = (
-        parts.unobserved + settings.observed_weight * parts.observed + settings.rating_weight * parts.rating
-    )
+    data = parts.unobserved + settings.observed_weight * parts.observed + settings.rating_weight * parts.rating
     summed = data + settings.rating_penalty * BATCH_ROWS * parts.regularisation
     count = rows.unrated_periods.sum() + rows.periods.sum()
     return summed / count + settings.theta_penalty * parts.theta + settings.alpha_penalty * parts.alpha

@@ -34,10 +34,7 @@ def convolution_graph(links: np.ndarray, areas: int) -> Graph:
     slot = np.arange(matrix.nnz) - matrix.indptr[row]
     near = slot < SLOTS
     neighbours, weights = np.tile(np.arange(areas), (SLOTS, 1)), np.zeros((SLOTS, areas))
-    neighbours[slot[near], row[near]], weights[slot[near], row[near]] = (
-        matrix.indices[near],
-        matrix.data[near],
-    )
+    neighbours[slot[near], row[near]], weights[slot[near], row[near]] = (matrix.indices[near], matrix.data[near])
     return Graph(neighbours, weights, row[~near], matrix.indices[~near], matrix.data[~near])
 
 
@@ -45,7 +42,7 @@ def convolution_graph(links: np.ndarray, areas: int) -> Graph:
 def convolve(graph: Graph, values: Array) -> Array:
     """Multiply (area, feature) by the normalised adjacency."""
 
-    def one_area(row: tuple[Array, Array]) -> Array:
+    def one_area(row: tuple[Array, Array]) -> AnyArray:
         neighbours, weights = row
         return sum(
             weights[slot] * jax.lax.dynamic_index_in_dim(values, neighbours[slot], keepdims=False)
@@ -61,8 +58,7 @@ def convolve(graph: Graph, values: Array) -> Array:
 
 
 convolve.defvjp(
-    lambda graph, values: (convolve(graph, values), graph),
-    lambda graph, change: (None, convolve(graph, change)),
+    lambda graph, values: (convolve(graph, values), graph), lambda graph, change: (None, convolve(graph, change))
 )
 
 
@@ -72,10 +68,7 @@ def first_weights(areas: int, types: int, width: int, embedding: int, rng: np.ra
     def uniform(bound: float, *shape: int) -> np.ndarray:
         return (2 * rng.random(shape, np.float32) - 1) * np.float32(bound)
 
-    weights = {
-        "type_layer": uniform(types**-0.5, types, embedding),
-        "type_bias": uniform(types**-0.5, embedding),
-    }
+    weights = {"type_layer": uniform(types**-0.5, types, embedding), "type_bias": uniform(types**-0.5, embedding)}
     for name, inputs, outputs in (("first", areas, width), ("second", width, embedding)):
         weights[name] = uniform(np.sqrt(6 / (inputs + outputs)), inputs, outputs)
         weights |= {
@@ -94,10 +87,7 @@ def predicted_ratings(weights: Weights, graph: Graph) -> Array:
     hidden = jax.nn.leaky_relu(convolve(graph, weights["first"]) + weights["first_bias"])
     mean, scale = _batch_norm(hidden, weights["first_scale"])
     # The first batch norm is folded into the next layer, which spares passes over areas x width.
-    mixed = (
-        hidden @ (scale[:, None] * weights["second"])
-        + (weights["first_shift"] - mean * scale) @ weights["second"]
-    )
+    mixed = hidden @ (scale[:, None] * weights["second"]) + (weights["first_shift"] - mean * scale) @ weights["second"]
     output = convolve(graph, mixed) + weights["second_bias"]
     mean, scale = _batch_norm(output, weights["second_scale"])
     embedding = (output - mean) * scale + weights["second_shift"]

@@ -28,9 +28,7 @@ class Trained(NamedTuple):
     losses: np.ndarray
 
 
-def train(
-    rows: Rows, graph: Graph, settings: GnnSettings, seed: int, report: Callable[[int, int], None]
-) -> Trained:
+def train(rows: Rows, graph: Graph, settings: GnnSettings, seed: int, report: Callable[[int, int], None]) -> Trained:
     """Run Adam, with a rate that rises briefly and then falls to nothing so that the weights settle."""
     types, areas = rows.hits.shape
     weights = first_weights(
@@ -38,14 +36,12 @@ def train(
     )
     weights |= _first_coefficients(rows, settings)
     zeros = jax.tree.map(np.zeros_like, weights)
-    state, rows, graph = jax.device_put(
-        ((weights, optax.ScaleByAdamState(np.int32(0), zeros, zeros)), rows, graph)
-    )
+    state, rows, graph = jax.device_put(((weights, optax.ScaleByAdamState(np.int32(0), zeros, zeros)), rows, graph))
     steps = -(-settings.steps // CHUNK) * CHUNK
     progress = np.arange(steps) / steps
-    rates = (
-        settings.learning_rate * np.minimum(1, 0.05 + 20 * progress) * np.minimum(1, 2 * (1 - progress))
-    ).astype(np.float32)
+    rates = (settings.learning_rate * np.minimum(1, 0.05 + 20 * progress) * np.minimum(1, 2 * (1 - progress))).astype(
+        np.float32
+    )
     history = []
     for first in range(0, steps, CHUNK):
         state, values = _run_chunk(state, rates[first : first + CHUNK], rows, graph, settings)
@@ -59,14 +55,9 @@ def _first_coefficients(rows: Rows, settings: GnnSettings) -> Weights:
     """Start each intercept at its type's rate, which Adam would take hundreds of steps to reach."""
     types = len(rows.taught)
     by_area = logit((rows.hits.sum(axis=1) + 0.5) / (rows.trials.sum(axis=1) + 10))
-    hits, trials = (
-        np.bincount(rows.group_type, each, types) for each in (rows.group_hits, rows.group_trials)
-    )
+    hits, trials = (np.bincount(rows.group_type, each, types) for each in (rows.group_hits, rows.group_trials))
     coefficients = np.zeros((types, 1 + len(rows.design)), np.float32)
-    coefficients[:, 0], coefficients[:, 1] = (
-        -0.5,
-        np.where(trials > 0, logit((hits + 0.5) / (trials + 10)), by_area),
-    )
+    coefficients[:, 0], coefficients[:, 1] = (-0.5, np.where(trials > 0, logit((hits + 0.5) / (trials + 10)), by_area))
     mean = rows.taught @ coefficients[:, 1] / max(rows.taught.sum(), 1)
     offsets = by_area - np.where((rows.taught > 0) | (rows.taught.sum() == 0), coefficients[:, 1], mean)
     return {
@@ -76,13 +67,9 @@ def _first_coefficients(rows: Rows, settings: GnnSettings) -> Weights:
 
 
 @compiled("settings")
-def _run_chunk(
-    state: Any, rates: Array, rows: Rows, graph: Graph, settings: GnnSettings
-) -> tuple[Any, Array]:
+def _run_chunk(state: Any, rates: Array, rows: Rows, graph: Graph, settings: GnnSettings) -> tuple[Any, Array]:
     def loss(weights: Weights) -> Array:
-        parts = losses(
-            predicted_ratings(weights, graph), weights["coefficients"], weights["offsets"], rows, settings
-        )
+        parts = losses(predicted_ratings(weights, graph), weights["coefficients"], weights["offsets"], rows, settings)
         return total_loss(parts, rows, settings)
 
     def step(state: Any, rate: Array) -> tuple[Any, Array]:

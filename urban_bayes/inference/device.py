@@ -47,6 +47,10 @@ def running_on(device: Any) -> Iterator[None]:
         yield
 
 
+def _in_use() -> Any:
+    return jax.config.values["jax_default_device"] or jax.devices()[0]
+
+
 class Compiled:
     """A jitted function, with the compiler options that suit the device in use."""
 
@@ -59,7 +63,7 @@ class Compiled:
 
     def ahead(self, pool: Executor, *args: Any, **kwargs: Any) -> Future[Callable[..., Any]]:
         """Compile on another thread. The tracing stays on this one, since NumPyro's handlers are global."""
-        lowered, device = self._jitted().lower(*args, **kwargs), jax.config.jax_default_device
+        lowered, device = self._jitted().lower(*args, **kwargs), _in_use()
 
         def compile_there() -> Callable[..., Any]:
             with jax.default_device(device):
@@ -68,7 +72,7 @@ class Compiled:
         return pool.submit(compile_there)
 
     def _jitted(self) -> Any:
-        device = jax.config.jax_default_device or jax.devices()[0]
+        device = _in_use()
         return self.on_cpu if device.platform == "cpu" else self.elsewhere
 
 

@@ -15,14 +15,7 @@ from urban_bayes.model.fields import to_areas, to_weights
 from urban_bayes.model.inputs import Inputs
 from urban_bayes.model.likelihoods import CellScores, cell_scores
 from urban_bayes.model.settings import ModelSettings
-from urban_bayes.model.terms import (
-    Sizes,
-    effect_spread,
-    pooled_effect_sd,
-    rated_terms,
-    scale_medians,
-    sizes_of,
-)
+from urban_bayes.model.terms import Sizes, effect_spread, pooled_effect_sd, rated_terms, scale_medians, sizes_of
 from urban_bayes.model.urban import INTERCEPT_PRIOR
 
 Messages = dict[str, Any]
@@ -42,17 +35,13 @@ def guide(messages: Messages, patches: Patches | None, data: Inputs, settings: M
     """Draw every latent site of `urban`, each given those before it."""
     sizes = sizes_of(data, settings)
     scales = _scales(messages, sizes, settings)
-    design = jnp.concatenate(
-        [jnp.ones((1, sizes.areas)), data.covariates, _embedding(scales, messages, data)]
-    )
+    design = jnp.concatenate([jnp.ones((1, sizes.areas)), data.covariates, _embedding(scales, messages, data)])
     design_weights = to_weights(data.vectors, design)
     b = draw("b", _heard(messages["b"]), mean=INTERCEPT_PRIOR[0], sd=INTERCEPT_PRIOR[1])
     groups, inherited = [], jnp.zeros((sizes.types, len(design) - 1))
     if sizes.groups:
         spread = effect_spread(scales, "group", sizes)
-        inherited = data.ancestry @ draw(
-            "group_effects", _heard(messages["group_effects"]), sd=spread, event=1
-        )
+        inherited = data.ancestry @ draw("group_effects", _heard(messages["group_effects"]), sd=spread, event=1)
 
     if patches is not None:
         terms = _terms(messages, scales, sizes, settings)
@@ -62,17 +51,13 @@ def guide(messages: Messages, patches: Patches | None, data: Inputs, settings: M
         effects = jnp.concatenate([b[: sizes.rated], derived.rated_effects(free, terms, data)], axis=1)
         rating = jnp.concatenate([terms["mu"], derived.rating_effects(terms)], axis=1) @ design
         so_far = jnp.concatenate([rating, _site_logit(scores, terms, data, settings)])
-        rated_weights, logits = _rated_smooth(
-            so_far, terms, effects, effects @ design_weights, messages, patches, data
-        )
+        rated_weights, logits = _rated_smooth(so_far, terms, effects, effects @ design_weights, messages, patches, data)
         groups.append(logits)
     if sizes.types > sizes.rated:
         free = _effects("unrated", inherited[sizes.rated :], messages, scales, sizes, settings)
         effects = jnp.concatenate([b[sizes.rated :], free], axis=1)
         mean, sd = jnp.log(scales["unrated_field"]), scales["unrated_log_scale_spread"]
-        habit = derived.field(
-            draw("sum_field", _heard(messages["sum_field"]), mean=mean, sd=sd, event=1), data
-        )
+        habit = derived.field(draw("sum_field", _heard(messages["sum_field"]), mean=mean, sd=sd, event=1), data)
         groups.append(_Logits(effects, effects @ design_weights, habit, habit.rough**2))
 
     logits = jax.tree.map(lambda *parts: jnp.concatenate(parts), *groups)
@@ -87,9 +72,7 @@ def _heard(message: Message, so_far: Array | float = 0.0, loading: Array | float
     return Evidence(message.target - so_far, loading, jnp.exp(message.log_precision))
 
 
-def _smooth_precision(
-    name: str, rough_variance: Array, messages: Messages, noise: Array | float = 1.0
-) -> Array:
+def _smooth_precision(name: str, rough_variance: Array, messages: Messages, noise: Array | float = 1.0) -> Array:
     """A smooth weight is seen through the cells' sampling noise and their rough terms."""
     rows = slice(len(rough_variance))
     sampling = noise * jnp.exp(messages[f"{name}_noise"][rows])
@@ -115,9 +98,7 @@ def _embedding(scales: Values, messages: Messages, data: Inputs) -> Array:
     precision = _smooth_precision("embedding", field.rough**2, messages)
     weights = draw("embedding_smooth", Evidence(messages["embedding_smooth"].target, field.smooth, precision))
     smooth = to_areas(data.vectors, field.smooth * weights)
-    return smooth + field.rough * draw(
-        "embedding_rough", _heard(messages["embedding_rough"], smooth, field.rough)
-    )
+    return smooth + field.rough * draw("embedding_rough", _heard(messages["embedding_rough"], smooth, field.rough))
 
 
 def _effects(
@@ -142,13 +123,7 @@ def _site_logit(scores: CellScores, terms: Values, data: Inputs, settings: Model
 
 
 def _rated_smooth(
-    so_far: Array,
-    terms: Values,
-    effects: Array,
-    explained: Array,
-    messages: Messages,
-    patches: Patches,
-    data: Inputs,
+    so_far: Array, terms: Values, effects: Array, explained: Array, messages: Messages, patches: Patches, data: Inputs
 ) -> tuple[Array, _Logits]:
     """Draw the smooth weights of the ratings' own fields, and then of the habits at sites, as one stack.
 
@@ -159,16 +134,12 @@ def _rated_smooth(
     habit = derived.field(terms["w_field"], data)
     rough_variance = habit.rough**2 + (slope * fields.rough[:rated]) ** 2
     by_reports = 1 / (1 / _smooth_precision("w", rough_variance, messages) + habit.smooth**2)
-    reports = Evidence(
-        messages["w_smooth"].target[:rated] - explained, slope * fields.smooth[:rated], by_reports
-    )
+    reports = Evidence(messages["w_smooth"].target[:rated] - explained, slope * fields.smooth[:rated], by_reports)
     reports = Evidence(*(jnp.pad(each, ((0, rated), (0, 0))) for each in reports))
     noise = jnp.exp(2 * jnp.pad(terms["log_noise"], ((0, rated), (0, 0))))
     precision = _smooth_precision("rated", fields.rough**2, messages, noise)
     target = messages["rated_smooth"].target
-    standard, log_jacobian = draw_weights(
-        so_far, fields.smooth, target, precision, reports, patches, data.vectors
-    )
+    standard, log_jacobian = draw_weights(so_far, fields.smooth, target, precision, reports, patches, data.vectors)
     for name, rows in (("own_smooth", slice(rated)), ("u_smooth", slice(rated, None))):
         numpyro.sample(name, Delta(standard[rows], log_jacobian[rows, None] / standard.shape[1]))
     weights = fields.smooth * standard
@@ -176,20 +147,12 @@ def _rated_smooth(
 
 
 def _rated_rough(
-    scores: CellScores,
-    terms: Values,
-    logit: Array,
-    so_far: Array,
-    smooth: Array,
-    messages: Messages,
-    data: Inputs,
+    scores: CellScores, terms: Values, logit: Array, so_far: Array, smooth: Array, messages: Messages, data: Inputs
 ) -> None:
     """Draw the rough terms. The scores are Gaussian, so they are their own exact message."""
     (rating, site_logit), (own, u, w) = jnp.split(so_far, 2), jnp.split(smooth, 3)
     own_sd, u_sd, w_sd = (jnp.exp(terms[f"{name}_field"][:, 1:2]) for name in ("own", "u", "w"))
     slope, reported = derived.area_slope(terms, data), messages["own_rough"]
-    by_reports = Evidence(
-        reported.target - logit - slope * own - w, slope * own_sd, 1 / (reported.noise + w_sd**2)
-    )
+    by_reports = Evidence(reported.target - logit - slope * own - w, slope * own_sd, 1 / (reported.noise + w_sd**2))
     draw("own_rough", Evidence(scores.mean - rating - own, own_sd, scores.precision), by_reports)
     draw("u_rough", _heard(messages["u_rough"], site_logit + u, u_sd))

@@ -63,9 +63,7 @@ def draw_terms(prior: Term, message: JointMessage, noise: Array) -> Array:
     """
     eye = jnp.eye(len(prior.mean))
     # In units of the spread, so that the matrices stay well conditioned in float32.
-    root = (prior.spread * jnp.exp(message.log_precision / 2))[..., None] * (
-        eye + jnp.tril(message.coupling, -1)
-    )
+    root = (prior.spread * jnp.exp(message.log_precision / 2))[..., None] * (eye + jnp.tril(message.coupling, -1))
     target = (message.target - prior.mean) / prior.spread
     of_type = jnp.linalg.cholesky(eye + root @ root.mT)
     inverse_root = solve_triangular(of_type, jnp.broadcast_to(eye, of_type.shape), lower=True)
@@ -74,9 +72,7 @@ def draw_terms(prior: Term, message: JointMessage, noise: Array) -> Array:
     of_pool = jnp.linalg.cholesky(jnp.diag((prior.spread / prior.sd) ** 2) + trust.sum(axis=0))
     pooled = cho_solve((of_pool, True), jnp.einsum("kij,kj->i", trust, target) + of_pool @ noise[0])
     terms = (
-        pooled
-        + jnp.einsum("kij,kj->ki", trust, target - pooled)
-        + jnp.einsum("kji,kj->ki", inverse_root, noise[1:])
+        pooled + jnp.einsum("kij,kj->ki", trust, target - pooled) + jnp.einsum("kji,kj->ki", inverse_root, noise[1:])
     )
 
     def emit(name: str, value: Array, factor: Array) -> Array:

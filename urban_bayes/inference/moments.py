@@ -68,9 +68,7 @@ def logit_cells(
     return target - offset, precision
 
 
-def regress(
-    design: np.ndarray, target: np.ndarray, precision: np.ndarray, data: Inputs, prior: float
-) -> Regression:
+def regress(design: np.ndarray, target: np.ndarray, precision: np.ndarray, data: Inputs, prior: float) -> Regression:
     """Fit fields seen as `target` with a `precision`, leaning on an SD of `prior` where the data are few."""
     areas = target.shape[1]
     noise = 1 / (precision + 1e-9)

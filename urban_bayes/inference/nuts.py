@@ -24,12 +24,7 @@ class NutsRun(NamedTuple):
 
 
 def fit_nuts(
-    data: Inputs,
-    patterns: np.ndarray,
-    model: ModelSettings,
-    settings: NutsSettings,
-    seed: int,
-    progress: bool,
+    data: Inputs, patterns: np.ndarray, model: ModelSettings, settings: NutsSettings, seed: int, progress: bool
 ) -> NutsRun:
     """Run the chains one after another."""
     sample_key, draw_key = jax.random.split(jax.random.key(seed))
@@ -38,7 +33,9 @@ def fit_nuts(
         partial(urban, settings=model),
         target_accept_prob=settings.target_accept,
         max_tree_depth=settings.max_tree_depth,
-        init_strategy=init_to_median(num_samples=5),
+        # From a rough start or with long first steps, a chain can stick where the logits are clipped.
+        init_strategy=init_to_median(num_samples=201),
+        step_size=0.003,
     )
     # lax.map compiles the sampler once, where NumPyro's sequential chains compile it for each.
     method = "sequential" if progress else lambda chain: partial(jax.lax.map, chain)
@@ -51,21 +48,21 @@ def fit_nuts(
         progress_bar=progress,
     )
     mcmc.run(sample_key, data)
-    batch = partial(
-        _batch, samples=mcmc.get_samples(), key=draw_key, patterns=patterns, data=data, settings=model
-    )
-    posterior = collect(batch, settings.chains * settings.draws, data)
+    posterior = summarise(mcmc.get_samples(), draw_key, patterns, data, model)
     return NutsRun(posterior, np.asarray(mcmc.get_extra_fields(group_by_chain=True)["diverging"]))
+
+
+def summarise(
+    samples: dict[str, Array], key: Array, patterns: np.ndarray, data: Inputs, model: ModelSettings
+) -> Posterior:
+    """Boil down any sampler's draws of the model's latent sites."""
+    batch = partial(_batch, samples=samples, key=key, patterns=patterns, data=data, settings=model)
+    return collect(batch, len(samples["b"]), data)
 
 
 @compiled("settings")
 def _batch(
-    moments: Moments,
-    samples: dict[str, Array],
-    key: Array,
-    patterns: Array,
-    data: Inputs,
-    settings: ModelSettings,
+    moments: Moments, samples: dict[str, Array], key: Array, patterns: Array, data: Inputs, settings: ModelSettings
 ) -> tuple[Moments, dict[str, Array]]:
     def latents(index: Array, _: Array) -> tuple[dict[str, Array], Array]:
         return {name: values[index] for name, values in samples.items()}, jax.numpy.zeros(())

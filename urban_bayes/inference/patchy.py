@@ -35,21 +35,12 @@ def patches_of(target: np.ndarray, weight: np.ndarray, vectors: Vectors) -> Patc
     weight = (weight + 1e-12) / (weight + 1e-12).mean(axis=1, keepdims=True)
     broad = min(len(vectors.rows[0]), max(16, int(np.cbrt(2 * BUDGET / len(target)))))
     parts = np.split(weight, len(vectors.rows), axis=1)
-    gram = [
-        [(rows[:broad] * each) @ rows.T for each in part]
-        for rows, part in zip(vectors.rows, parts, strict=True)
-    ]
+    gram = [[(rows[:broad] * each) @ rows.T for each in part] for rows, part in zip(vectors.rows, parts, strict=True)]
     return Patches(target, weight, np.swapaxes(gram, 0, 1))
 
 
 def draw_weights(
-    so_far: Array,
-    sd: Array,
-    target: Array,
-    precision: Array,
-    other: Evidence,
-    patches: Patches,
-    vectors: Vectors,
+    so_far: Array, sd: Array, target: Array, precision: Array, other: Evidence, patches: Patches, vectors: Vectors
 ) -> tuple[Array, Array]:
     """Return standardised weights (field, weight), and each field's log Jacobian from the noise.
 
@@ -67,9 +58,7 @@ def draw_weights(
     """
     count, districts, broad, _ = patches.gram.shape
     projected = to_weights(vectors, jnp.concatenate([so_far, patches.weight * (patches.target - so_far)]))
-    noise = numpyro.sample(
-        "patchy_noise", Normal().expand(sd.shape).to_event(2), infer={"is_auxiliary": True}
-    )
+    noise = numpyro.sample("patchy_noise", Normal().expand(sd.shape).to_event(2), infer={"is_auxiliary": True})
 
     def cut(values: Array) -> list[Array]:
         return jnp.split(values.reshape(count, districts, -1), [broad], axis=-1)
@@ -84,9 +73,7 @@ def draw_weights(
     fine += noise_fine / jnp.sqrt(fine_precision)
 
     among_broad, with_fine = jnp.split(patches.gram, [broad], axis=-1)
-    residual = cut(target + projected[count:])[0] - jnp.sum(
-        with_fine * (sd_fine * fine)[..., None, :], axis=-1
-    )
+    residual = cut(target + projected[count:])[0] - jnp.sum(with_fine * (sd_fine * fine)[..., None, :], axis=-1)
     scaled = jnp.sqrt(of_broad) * sd_broad
     matrix = scaled[..., None] * among_broad * scaled[..., None, :] + base_broad[..., None] * jnp.eye(broad)
     # The jitter keeps float32 rounding from making a nearly singular matrix indefinite.
@@ -95,7 +82,6 @@ def draw_weights(
     wide = solve_triangular(root, half + noise_broad[..., None], lower=True, trans="T")[..., 0]
 
     log_jacobian = (
-        jnp.log(jnp.sum(root * jnp.eye(broad), axis=-1)).sum(axis=(1, 2))
-        + jnp.log(fine_precision).sum(axis=(1, 2)) / 2
+        jnp.log(jnp.sum(root * jnp.eye(broad), axis=-1)).sum(axis=(1, 2)) + jnp.log(fine_precision).sum(axis=(1, 2)) / 2
     )
     return jnp.concatenate([wide, fine], axis=-1).reshape(sd.shape), log_jacobian

@@ -64,19 +64,13 @@ class Moments(NamedTuple):
     squares: dict[str, AnyArray]
 
 
-# Given a draw's number and standard normal noise, the latent sites' values and the log density that they were drawn with.
+# From a draw's number and standard normal noise, to the latent sites' values and their log density under the guide.
 Latents = Callable[[Array, Array], tuple[dict[str, Array], Array]]
 Batch = Callable[[Moments], tuple[Moments, dict[str, Array]]]
 
 
 def add_batch(
-    moments: Moments,
-    latents: Latents,
-    size: Array,
-    key: Array,
-    patterns: Array,
-    data: Inputs,
-    settings: ModelSettings,
+    moments: Moments, latents: Latents, size: Array, key: Array, patterns: Array, data: Inputs, settings: ModelSettings
 ) -> tuple[Moments, dict[str, Array]]:
     """Take `BATCH` more draws, of which those numbered under `size` count. Return what is kept of each."""
 
@@ -88,9 +82,7 @@ def add_batch(
             state = handlers.substitute(urban, values)(data, settings)
         cells, variances = _cells(unrated_noise, state, patterns[0], data, settings)
         kept = _coefficients(state, patterns[0], data) | {"weights": cells["rating"] @ patterns[1:].T}
-        kept["elbo"] = jax.lax.cond(
-            count < SCORED, lambda: log_density(trace) - log_guide, lambda: jnp.float32(0)
-        )
+        kept["elbo"] = jax.lax.cond(count < SCORED, lambda: log_density(trace) - log_guide, lambda: jnp.float32(0))
         weight, change = count < size, {name: cells[name] - mean[name] for name in mean}
         mean = {name: mean[name] + change[name] * (weight / (count + 1)) for name in mean}
         squares = {
@@ -114,8 +106,7 @@ def no_moments(data: Inputs) -> Moments:
         "attribution": (types, len(data.covariates)),
     }
     return Moments(
-        np.int32(0),
-        *({name: np.zeros(shape, np.float32) for name, shape in each.items()} for each in (shapes, spread)),
+        np.int32(0), *({name: np.zeros(shape, np.float32) for name, shape in each.items()} for each in (shapes, spread))
     )
 
 
@@ -128,16 +119,12 @@ def collect(batch: Batch, size: int, data: Inputs) -> Posterior:
     moments, batches = jax.device_get((moments, batches))
     draws = {name: np.concatenate([each[name] for each in batches])[:size] for name in batches[0]}
     draws["weights"], draws["elbo"] = draws["weights"][:: -(-size // FACTORS)], draws["elbo"][:SCORED]
-    return Posterior(
-        draws, moments.mean, {name: np.sqrt(each / size) for name, each in moments.squares.items()}
-    )
+    return Posterior(draws, moments.mean, {name: np.sqrt(each / size) for name, each in moments.squares.items()})
 
 
-def log_density(trace: dict[str, Any]) -> Array:
+def log_density(trace: dict[str, Any]) -> AnyArray:
     """Add up the log probabilities of a trace's sample sites."""
-    return sum(
-        jnp.sum(site["fn"].log_prob(site["value"])) for site in trace.values() if site["type"] == "sample"
-    )
+    return sum(jnp.sum(site["fn"].log_prob(site["value"])) for site in trace.values() if site["type"] == "sample")
 
 
 def _cells(
@@ -170,9 +157,7 @@ def _cells(
     return cells, variances
 
 
-def _propensity(
-    state: State, logit: Array, variance: Array, level: Array, data: Inputs
-) -> tuple[Array, Array]:
+def _propensity(state: State, logit: Array, variance: Array, level: Array, data: Inputs) -> tuple[Array, Array]:
     """Return the log odds of reporting against an average area in the same condition: pooled, then by type."""
     if not state.terms:
         return jnp.zeros_like(logit[:1]), jnp.zeros_like(logit[:1])

@@ -60,8 +60,7 @@ class NutsSettings(RunSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(
-            self.chains >= 1 and self.warmup >= 1 and self.draws >= 10,
-            "NUTS needs a chain, a warm-up and 10 draws.",
+            self.chains >= 1 and self.warmup >= 1 and self.draws >= 10, "NUTS needs a chain, a warm-up and 10 draws."
         )
         require(0 < self.target_accept < 1, "target_accept must be between 0 and 1.")
 

@@ -64,18 +64,9 @@ def warm_start(data: Inputs, settings: ModelSettings) -> Start:
             _add(start, f"{group}_effects", area.effects[rows, 1:], diagonal[rows, 1:], least=0.02)
     if sizes.groups:
         trust = 1 / (1 / diagonal[:, 1:] + priors.theta_spread**2)
-        deviation, evidence = (
-            area.effects[:, 1:] - area.effects[:, 1:].mean(axis=0),
-            data.ancestry.T**2 @ trust,
-        )
+        deviation, evidence = (area.effects[:, 1:] - area.effects[:, 1:].mean(axis=0), data.ancestry.T**2 @ trust)
         depth = np.maximum(data.ancestry.sum(axis=1, keepdims=True), 1)
-        _add(
-            start,
-            "group_effects",
-            data.ancestry.T @ (trust * deviation / depth) / evidence,
-            evidence,
-            least=0.05,
-        )
+        _add(start, "group_effects", data.ancestry.T @ (trust * deviation / depth) / evidence, evidence, least=0.05)
     if sizes.types > sizes.rated:
         rest = slice(sizes.rated, None)
         _add(start, "sum_field", area.log_field[rest], area.log_field_precision[rest], least=0.3)
@@ -95,9 +86,7 @@ def warm_start(data: Inputs, settings: ModelSettings) -> Start:
     return start
 
 
-def _add(
-    start: Start, name: str, target: np.ndarray, precision: np.ndarray, least: float = 0, most: float = 1
-) -> None:
+def _add(start: Start, name: str, target: np.ndarray, precision: np.ndarray, least: float = 0, most: float = 1) -> None:
     start.messages[name] = Message(target, np.log(precision))
     start.steps[name] = Message(np.clip(precision**-0.5, least, most), np.full_like(precision, 0.6))
 
@@ -112,12 +101,8 @@ def _add_smooth(start: Start, name: str, target: np.ndarray, weight: np.ndarray,
     start.messages[f"{name}_noise"], start.steps[f"{name}_noise"] = np.log(noise), np.full_like(noise, 0.5)
 
 
-def _add_rated_smooth(
-    start: Start, rating: Regression, sites: _Sites, scores: _Scores, data: Inputs
-) -> Start:
-    parts = (
-        (fit.smooth_target, fit.weight, np.exp(2 * fit.log_field[:, 1:2])) for fit in (rating, sites.fit)
-    )
+def _add_rated_smooth(start: Start, rating: Regression, sites: _Sites, scores: _Scores, data: Inputs) -> Start:
+    parts = ((fit.smooth_target, fit.weight, np.exp(2 * fit.log_field[:, 1:2])) for fit in (rating, sites.fit))
     target, weight, rough = map(np.vstack, zip(*parts, strict=True))
     patches = patches_of(np.vstack([scores.mean, sites.target]), weight, data.vectors)
     count, districts, broad, _ = patches.gram.shape
@@ -139,9 +124,7 @@ def _scores(data: Inputs) -> _Scores:
     repeats = sites @ (seen.visits - 1)
     within = (seen.repeat_squares + 2) / (repeats + 5)
     cell_sites = seen.sites.sum(axis=1)
-    around_cells = seen.squares.sum(axis=1) - np.sum(
-        seen.totals.sum(axis=1) ** 2 / np.maximum(cell_sites, 1), axis=1
-    )
+    around_cells = seen.squares.sum(axis=1) - np.sum(seen.totals.sum(axis=1) ** 2 / np.maximum(cell_sites, 1), axis=1)
     of_means = (around_cells + 2) / (np.maximum(cell_sites - 1, 0).sum(axis=1) + 5)
     between = np.maximum(of_means - within * (sites @ (1 / seen.visits)) / sites.sum(axis=1), 0.15 * within)
     weight = (1 / (between[:, None] + within[:, None] / seen.visits))[..., None]
@@ -174,9 +157,7 @@ def _add_terms(
     own_variance = np.exp(2 * rating.log_field[:, :2]).sum(axis=1)
     both = rating.weight * area.weight
     slope_precision = (both.sum(axis=1) * own_variance**2 + 4)[:, None]
-    slope = (np.sum(both * rating.residual * area.residual, axis=1) * own_variance - 1)[
-        :, None
-    ] / slope_precision
+    slope = (np.sum(both * rating.residual * area.residual, axis=1) * own_variance - 1)[:, None] / slope_precision
     alpha, alpha_precision, site = sites.alpha, sites.alpha_precision, sites.fit
     sited = data.sited[:, None] > 0
     from_areas = area.effects[:, 1 : 1 + count] - slope * rating.effects[:, 1 : 1 + count]
@@ -211,9 +192,7 @@ def _add_terms(
     for name, (estimate, matrix) in runs.items():
         run = slice(first[name], first[name] + estimate.shape[1])
         target[:, run], precision[:, run, run] = estimate, matrix
-        if name.endswith(
-            ("field", "gap", "reliability", "alpha")
-        ):  # the roughest estimates have furthest to go
+        if name.endswith(("field", "gap", "reliability", "alpha")):  # the roughest estimates have furthest to go
             least[run] = 0.3 if name.endswith("field") else 0.15
     root = np.linalg.cholesky(precision + 0.01 * np.eye(sum(lengths)))
     scale = np.einsum("kii->ki", root)
@@ -236,9 +215,7 @@ def _sites(rating: Regression, scores: _Scores, data: Inputs, settings: ModelSet
     centred = level - mean_level.ravel()[groups.cell]
     rate = (hits / (trials + 1e-9)).ravel()[groups.cell]
     precision = by_cell(rate * (1 - rate) * groups.trials * centred**2).sum(axis=1, keepdims=True) + 4
-    alpha = (
-        by_cell(groups.hits * centred).sum(axis=1, keepdims=True) + 4 * settings.priors.alpha_mean
-    ) / precision
+    alpha = (by_cell(groups.hits * centred).sum(axis=1, keepdims=True) + 4 * settings.priors.alpha_mean) / precision
 
     known = np.vstack([np.ones(shape[1]), data.covariates])
     target, cell_precision = moments.logit_cells(known, hits, trials, alpha * mean_level)

@@ -33,9 +33,8 @@ class Layout(NamedTuple):
     def messages(self, vector: AnyArray) -> Messages:
         """Cut a flat vector into messages."""
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes])
-        split = np.split if isinstance(vector, np.ndarray) else jnp.split
         return self.tree.unflatten(
-            part.reshape(shape) for part, shape in zip(split(vector, ends[:-1]), self.shapes, strict=True)
+            part.reshape(shape) for part, shape in zip(jnp.split(vector, ends[:-1]), self.shapes, strict=True)
         )
 
 
@@ -49,13 +48,8 @@ class Carry(NamedTuple):
 def flatten(start: Start) -> tuple[Layout, Carry, np.ndarray]:
     """Return the layout, the first state, and each entry's natural step."""
     leaves, tree = jax.tree.flatten(start.messages)
-    steps = [
-        np.broadcast_to(step, leaf.shape)
-        for step, leaf in zip(jax.tree.leaves(start.steps), leaves, strict=True)
-    ]
-    vector, step = (
-        np.concatenate([part.ravel() for part in parts]).astype(np.float32) for parts in (leaves, steps)
-    )
+    steps = [np.broadcast_to(step, leaf.shape) for step, leaf in zip(jax.tree.leaves(start.steps), leaves, strict=True)]
+    vector, step = (np.concatenate([part.ravel() for part in parts]).astype(np.float32) for parts in (leaves, steps))
     adam = optax.ScaleByAdamState(np.zeros((), np.int32), np.zeros_like(vector), np.zeros_like(vector))
     return Layout(tree, tuple(leaf.shape for leaf in leaves)), Carry(vector, adam), step
 

@@ -12,15 +12,7 @@ from numpyro import handlers
 
 from urban_bayes.inference.device import compiled
 from urban_bayes.inference.patchy import Patches
-from urban_bayes.inference.posterior import (
-    BATCH,
-    Moments,
-    Posterior,
-    add_batch,
-    collect,
-    log_density,
-    no_moments,
-)
+from urban_bayes.inference.posterior import BATCH, Moments, Posterior, add_batch, collect, log_density, no_moments
 from urban_bayes.inference.settings import SviSettings
 from urban_bayes.inference.start import warm_start
 from urban_bayes.inference.step import CHUNK, Layout, flatten, run_chunk, seeded_guide
@@ -57,16 +49,14 @@ def fit_svi(
     """
     start = warm_start(data, model)
     layout, carry, steps = flatten(start)
-    observed = np.count_nonzero(data.trials) + np.count_nonzero(data.inspections.sites.sum(axis=1))
+    observed = int(np.count_nonzero(data.trials) + np.count_nonzero(data.inspections.sites.sum(axis=1)))
     work = data.hits.size + data.site_reports.hits.size
     carry, patches, data, patterns = jax.device_put((carry, start.patches, data, patterns))
     step_key, draw_key = jax.random.split(jax.random.key(seed))
     with ThreadPoolExecutor(2) as pool:
         static = {"layout": layout, "settings": model}
         stepping = run_chunk.ahead(pool, carry, step_key, steps, patches, data, **static)
-        drawing = _batch.ahead(
-            pool, no_moments(data), steps, np.int32(0), draw_key, patterns, patches, data, **static
-        )
+        drawing = _batch.ahead(pool, no_moments(data), steps, np.int32(0), draw_key, patterns, patches, data, **static)
     means: list[np.ndarray] = []
 
     def draws(first: int, last: int, size: int = BATCH) -> Posterior:
@@ -81,23 +71,16 @@ def fit_svi(
     while True:
         while len(means) < planned:
             rates = steps * np.float32(max(0.2 / (1 + 0.35 * len(means)), 0.03))
-            carry, mean = stepping.result()(
-                carry, jax.random.fold_in(step_key, len(means)), rates, patches, data
-            )
+            carry, mean = stepping.result()(carry, jax.random.fold_in(step_key, len(means)), rates, patches, data)
             means.append(np.asarray(mean))
             report(len(means) * CHUNK, planned * CHUNK)
         cut = 2 * planned // 3
         row = _drift(
-            draws(min(planned // 3, max(cut - 1, 0)), max(cut, 1)),
-            draws(cut, planned),
-            len(data.sited),
-            observed,
+            draws(min(planned // 3, max(cut - 1, 0)), max(cut, 1)), draws(cut, planned), len(data.sited), observed
         )
         history.append({"step": planned * CHUNK, **row})
         limits = {"coefficients": 1, "ratings": 1, "largest": LARGEST_DRIFT, "elbo_change": ELBO_DRIFT}
-        converged = planned >= 3 and all(
-            row[name] <= limit * settings.tolerance for name, limit in limits.items()
-        )
+        converged = planned >= 3 and all(row[name] <= limit * settings.tolerance for name, limit in limits.items())
         if converged or planned == most:
             size = settings.draws or (1000 if work < 200_000 else 200)
             return SviRun(draws(planned // 2, planned, size), pd.DataFrame(history), converged)
@@ -112,9 +95,9 @@ def _drift(before: Posterior, after: Posterior, rated: int, observed: int) -> di
             [posterior.draws[name].reshape(BATCH, -1) for name in (COEFFICIENTS if rated else ["effects"])]
         )
 
-    moved = np.abs(coefficients(after).mean(axis=0) - coefficients(before).mean(axis=0)) / coefficients(
-        after
-    ).std(axis=0)
+    moved = np.abs(coefficients(after).mean(axis=0) - coefficients(before).mean(axis=0)) / coefficients(after).std(
+        axis=0
+    )
     cells = ((after.mean["rating"] - before.mean["rating"]) / after.sd["rating"]) ** 2
     elbo, earlier = float(after.draws["elbo"].mean()), float(before.draws["elbo"].mean())
     return {

@@ -46,10 +46,7 @@ def graph_basis(links: np.ndarray, centres: np.ndarray, size: int) -> Basis:
 
 @lru_cache(maxsize=1)  # every window and seed of a city has the same graph
 def _basis(link_bytes: bytes, centre_bytes: bytes, size: int) -> Basis:
-    links, centres = (
-        np.frombuffer(link_bytes, np.int64).reshape(-1, 2),
-        np.frombuffer(centre_bytes).reshape(-1, 2),
-    )
+    links, centres = (np.frombuffer(link_bytes, np.int64).reshape(-1, 2), np.frombuffer(centre_bytes).reshape(-1, 2))
     graph = adjacency(links, len(centres))
     degree = max(graph.sum() / len(centres), 1.0)
     districts = _districts(np.arange(len(centres)), centres, -(-len(centres) // DISTRICT_SIZE))
@@ -76,9 +73,7 @@ def _districts(members: np.ndarray, centres: np.ndarray, count: int) -> list[np.
     side = np.argmax(centres[members].std(axis=0))
     ordered = members[np.argsort(centres[members, side], kind="stable")]
     cut = len(members) * (count // 2) // count
-    return _districts(ordered[:cut], centres, count // 2) + _districts(
-        ordered[cut:], centres, count - count // 2
-    )
+    return _districts(ordered[:cut], centres, count // 2) + _districts(ordered[cut:], centres, count - count // 2)
 
 
 def _smoothest(laplacian: sparse.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -52,24 +52,19 @@ class Counts:
         """Return the counts of some types, which include all the rated ones."""
         sites = self.sites.assign(type=(np.cumsum(kept) - 1)[self.sites["type"]])
         ancestry = self.ancestry[kept][:, np.count_nonzero(self.ancestry[kept], axis=0) >= 2]
-        return replace(
-            self, hits=self.hits[kept], trials=self.trials[kept], sites=sites, ancestry=ancestry
-        )
+        return replace(self, hits=self.hits[kept], trials=self.trials[kept], sites=sites, ancestry=ancestry)
 
     def site_reports(self) -> pd.DataFrame:
         """Return `sites` with each one's `hits` and `trials` since its first inspection."""
         site, size = self.spells["site"], len(self.sites)
         return self.sites.assign(
-            hits=np.bincount(site, self.spells["hits"], size),
-            trials=np.bincount(site, self.spells["trials"], size),
+            hits=np.bincount(site, self.spells["hits"], size), trials=np.bincount(site, self.spells["trials"], size)
         )
 
     def spell_reports(self) -> pd.DataFrame:
         """Return `spells` with each one's `type` and `area`."""
         site = self.spells["site"].to_numpy()
-        return self.spells.assign(
-            type=self.sites["type"].to_numpy()[site], area=self.sites["area"].to_numpy()[site]
-        )
+        return self.spells.assign(type=self.sites["type"].to_numpy()[site], area=self.sites["area"].to_numpy()[site])
 
     def cell_sums(self, rows: pd.DataFrame, values: np.ndarray | pd.Series) -> np.ndarray:
         """Sum a value over the rows of each (type, area)."""

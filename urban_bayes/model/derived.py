@@ -75,9 +75,7 @@ def rated_effects(free: Array, terms: Values, data: Inputs) -> Array:
     """Keep the covariates' free effects where sites teach theta, and let the areas teach it elsewhere."""
     count = len(data.covariates)
     taught = through_rating(terms, data)[:, :count] + terms["theta"]
-    return jnp.concatenate(
-        [jnp.where(data.sited[:, None] > 0, free[:, :count], taught), free[:, count:]], axis=1
-    )
+    return jnp.concatenate([jnp.where(data.sited[:, None] > 0, free[:, :count], taught), free[:, count:]], axis=1)
 
 
 def lasting_ratings(scored: Array, level: Array, data: Inputs) -> tuple[Array, Array, Array]:
@@ -100,10 +98,6 @@ def site_levels(scores: CellScores, terms: Values, data: Inputs) -> tuple[Array,
     coefficients and never the ratings, which the same reports already inform through their area.
     """
     expected = terms["mu"] + terms["beta"] @ data.covariates
-    variance = jnp.sum(terms["type_embedding"] ** 2, axis=1) + jnp.exp(2 * terms["own_field"][:, :2]).sum(
-        axis=1
-    )
+    variance = jnp.sum(terms["type_embedding"] ** 2, axis=1) + jnp.exp(2 * terms["own_field"][:, :2]).sum(axis=1)
     evidence = scores.precision * variance[:, None]
-    return expected + evidence / (1 + evidence) * (scores.mean - expected), jnp.exp(
-        -terms["logit_reliability"]
-    )
+    return expected + evidence / (1 + evidence) * (scores.mean - expected), jnp.exp(-terms["logit_reliability"])

@@ -28,8 +28,7 @@ def product(small: Array, wide: Array) -> Array:
 
 
 product.defvjp(
-    lambda small, wide: (small @ wide, (small, wide)),
-    lambda saved, change: (change @ saved[1].T, saved[0].T @ change),
+    lambda small, wide: (small @ wide, (small, wide)), lambda saved, change: (change @ saved[1].T, saved[0].T @ change)
 )
 
 
@@ -51,9 +50,5 @@ def to_weights(vectors: Vectors, fields: Array) -> Array:
 
 
 # Each is the other's transpose, and the eigenvectors are data.
-to_areas.defvjp(
-    lambda vectors, x: (to_areas(vectors, x), vectors), lambda vectors, x: (None, to_weights(vectors, x))
-)
-to_weights.defvjp(
-    lambda vectors, x: (to_weights(vectors, x), vectors), lambda vectors, x: (None, to_areas(vectors, x))
-)
+to_areas.defvjp(lambda vectors, x: (to_areas(vectors, x), vectors), lambda vectors, x: (None, to_weights(vectors, x)))
+to_weights.defvjp(lambda vectors, x: (to_weights(vectors, x), vectors), lambda vectors, x: (None, to_areas(vectors, x)))

@@ -38,7 +38,7 @@ def _share(spells: pd.DataFrame, nearby: sparse.csr_array) -> float:
             own_site = np.bincount(area, first * np.bincount(site, second)[site], areas)
             return np.bincount(area, first, areas) * (nearby @ np.bincount(area, second, areas)) - own_site
 
-        return sum(products(half, half) for half in halves), products(*halves) + products(*halves[::-1])
+        return np.add(*map(products, halves, halves)), products(*halves) + products(*halves[::-1])
 
     pairs = [each.sum() for each in pair_sums(np.ones(len(area)))]
     if min(pairs) < 1:

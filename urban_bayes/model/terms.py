@@ -27,13 +27,7 @@ def sizes_of(data: Inputs, settings: ModelSettings) -> Sizes:
     types, areas = data.hits.shape
     dimensions = max(1, min(settings.embedding_size, types // 2))
     return Sizes(
-        areas,
-        len(data.roughness),
-        types,
-        len(data.sited),
-        len(data.covariates),
-        dimensions,
-        data.ancestry.shape[1],
+        areas, len(data.roughness), types, len(data.sited), len(data.covariates), dimensions, data.ancestry.shape[1]
     )
 
 
@@ -106,13 +100,11 @@ def rated_terms(scales: dict[str, AnyArray], sizes: Sizes, priors: Priors) -> di
 
 
 def effect_spread(scales: dict[str, AnyArray], group: str, sizes: Sizes) -> Array:
-    """Return the SD between `rated` types, `unrated` types or the hierarchy's `group`s of each feature's effect on an area's reports."""
+    """Return the SD of each feature's effect on an area's reports, over "rated", "unrated" or "group" members."""
     of_covariates = jnp.broadcast_to(scales[f"{group}_covariate_spread"], sizes.covariates)
     return jnp.concatenate([of_covariates, scales[f"{group}_embedding_spread"] * scales["relevance"]])
 
 
 def pooled_effect_sd(scales: dict[str, AnyArray], sizes: Sizes, priors: Priors) -> Array:
     """Return the prior SD of the effects that `effect_spread` spreads around."""
-    return jnp.concatenate(
-        [jnp.full(sizes.covariates, priors.theta_sd), priors.habit_scale * scales["relevance"]]
-    )
+    return jnp.concatenate([jnp.full(sizes.covariates, priors.theta_sd), priors.habit_scale * scales["relevance"]])

@@ -23,9 +23,7 @@ def unrated_noise_size(sizes: Sizes) -> int:
     return (sizes.types - sizes.rated) * (sizes.weights + 3 * (sizes.covariates + sizes.dimensions) + 20)
 
 
-def unrated_ratings(
-    standard: Array, state: State, data: Inputs, settings: ModelSettings
-) -> tuple[Array, Array, Array]:
+def unrated_ratings(standard: Array, state: State, data: Inputs, settings: ModelSettings) -> tuple[Array, Array, Array]:
     """Draw the unrated types' ratings given the rest: a mean, a rough variance, and the covariates' effects.
 
     Each part of such a type's logit (a feature's effect, a smooth weight, a rough term) is slope x rating +

@@ -13,14 +13,7 @@ from urban_bayes.model.fields import product, to_areas
 from urban_bayes.model.inputs import Inputs
 from urban_bayes.model.likelihoods import CellScores, ReportPeriods, SitePeriods, cell_scores, site_logits
 from urban_bayes.model.settings import ModelSettings, Priors
-from urban_bayes.model.terms import (
-    Sizes,
-    effect_spread,
-    pooled_effect_sd,
-    rated_terms,
-    scale_medians,
-    sizes_of,
-)
+from urban_bayes.model.terms import Sizes, effect_spread, pooled_effect_sd, rated_terms, scale_medians, sizes_of
 
 Values = dict[str, Array]
 INTERCEPT_PRIOR = (-3.0, 3.0)
@@ -54,10 +47,10 @@ def urban(data: Inputs, settings: ModelSettings) -> State:
     """Ratings, inspections, and reports at sites and in areas."""
     sizes, priors = sizes_of(data, settings), settings.priors
     scales = _scales(sizes, priors)
-    embedding = sum(_field("embedding", "dimension", derived.embedding_field(scales, data), data))
+    embedding = jnp.add(*_field("embedding", "dimension", derived.embedding_field(scales, data), data))
     features = jnp.concatenate([data.covariates, embedding])
     inherited = _inherited(scales, data, sizes)
-    groups, pooled, terms = [], {}, {}
+    groups, pooled, terms = [], Values(), Values()
     rating = smooth_rating = u = jnp.zeros((0, sizes.areas))
 
     if sizes.rated:
@@ -134,7 +127,7 @@ def _inspections(rating: Array, terms: Values, data: Inputs) -> CellScores:
 
 
 def _site_reports(scores: CellScores, terms: Values, data: Inputs) -> Array:
-    u = sum(_field("u", "rated_type", derived.field(terms["u_field"], data), data))
+    u = jnp.add(*_field("u", "rated_type", derived.field(terms["u_field"], data), data))
     centre, ratio = derived.site_levels(scores, terms, data)
     base = terms["c"] + terms["theta"] @ data.covariates + u
     groups = data.site_reports
@@ -149,15 +142,11 @@ def _inherited(scales: Values, data: Inputs, sizes: Sizes) -> Array:
     if not sizes.groups:
         return jnp.zeros((sizes.types, sizes.covariates + sizes.dimensions))
     with numpyro.plate("group", sizes.groups):
-        effects = numpyro.sample(
-            "group_effects", Normal(0.0, effect_spread(scales, "group", sizes)).to_event(1)
-        )
+        effects = numpyro.sample("group_effects", Normal(0.0, effect_spread(scales, "group", sizes)).to_event(1))
     return data.ancestry @ effects
 
 
-def _effects(
-    group: str, expected: Array, scales: Values, sizes: Sizes, priors: Priors
-) -> tuple[Array, Array]:
+def _effects(group: str, expected: Array, scales: Values, sizes: Sizes, priors: Priors) -> tuple[Array, Array]:
     """Each feature's whole effect on an area's reports: what the rating explains, and a free remainder."""
     pooled_prior = Normal(0.0, pooled_effect_sd(scales, sizes, priors))
     pooled = numpyro.sample(f"{group}_pooled_effect", pooled_prior.to_event(1))

@@ -37,7 +37,7 @@ def write_outputs(
     if fit.training.rated.any():
         scores = fit.ratings(units="inspector").set_index(["area_id", "type"])[["mean", "lower", "upper"]]
         ratings = ratings.join(scores.add_prefix("score_"), on=["area_id", "type"])
-    reporters = fit.cells["reporter"].to_numpy() if "propensity" in fit.cells else []
+    reporters = fit.cells["reporter"].to_numpy().tolist() if "propensity" in fit.cells else []
     tables = {
         "coefficients": fit.coefficients().merge(
             odds_ratios(fit).set_index(["type", "term"]).add_prefix("odds_"), on=["type", "term"]
@@ -45,8 +45,7 @@ def write_outputs(
         "ratings": ratings,
         "priorities": ranked[ranked["rank"] <= k],
         "under_reporting": pd.concat(
-            [under_reporting(fit, name) for name in reporters]
-            or [pd.DataFrame(columns=["area_id", "type", "odds"])]
+            [under_reporting(fit, name) for name in reporters] or [pd.DataFrame(columns=["area_id", "type", "odds"])]
         ),
         "checks": fit.checks(),
     }
@@ -91,16 +90,8 @@ def write_geopackage(fit: Fit, path: PathLike, *, ranked: pd.DataFrame | None = 
     layer = gpd.GeoDataFrame(columns, geometry=areas.geometry)
     with atomic(path) as scratch:
         pyogrio.write_dataframe(
-            layer,
-            scratch,
-            layer="ratings",
-            driver="GPKG",
-            promote_to_multi=True,
-            dataset_options={"VERSION": "1.2"},
+            layer, scratch, layer="ratings", driver="GPKG", promote_to_multi=True, dataset_options={"VERSION": "1.2"}
         )
         pyogrio.write_dataframe(
-            pd.DataFrame(fields, columns=["field", "type", "measure", "basis"]),
-            scratch,
-            layer="fields",
-            driver="GPKG",
+            pd.DataFrame(fields, columns=["field", "type", "measure", "basis"]), scratch, layer="fields", driver="GPKG"
         )

@@ -25,9 +25,7 @@ def in_words(names: list[str], most: int = 5) -> str:
 
 def type_order(fit: Fit) -> list[str]:
     """Return the types with inspections first, and otherwise the most reported first."""
-    totals = (
-        fit.training.data[["inspections", "reports"]].sum("area").to_pandas().assign(rated=fit.training.rated)
-    )
+    totals = fit.training.data[["inspections", "reports"]].sum("area").to_pandas().assign(rated=fit.training.rated)
     return totals.sort_values(["rated", "reports"], ascending=False, kind="stable").index.tolist()
 
 
@@ -46,7 +44,8 @@ def findings(fit: Fit, worst: dict[str, pd.DataFrame], comparison: pd.DataFrame 
             continue
         verb = "is most probably worst" if rated else "is reported most"
         sentences.append(
-            f"{name} {verb} in {in_words(rows['name'].head(3).tolist())}. Of the {len(rows)} areas listed, expect about "
+            f"{name} {verb} in {in_words(rows['name'].head(3).tolist())}. Of the "
+            f"{len(rows)} areas listed, expect about "
             f"{rows['p_worst'].sum():.0f} to be truly among the {len(rows)} {'worst' if rated else 'most reported'}."
         )
     if "propensity" in fit.cells:
@@ -58,7 +57,8 @@ def findings(fit: Fit, worst: dict[str, pd.DataFrame], comparison: pd.DataFrame 
         )
     if (missing := training.missing).any():
         sentences.append(
-            f"Reports were not collected for {missing[training.reported].mean():.1%} of the areas, types and time. Those gaps "
+            f"Reports were not collected for {missing[training.reported].mean():.1%} of the "
+            "areas, types and time. Those gaps "
             "count as unknown, and not as an absence of problems. They are listed under The data."
         )
     return sentences + ([] if comparison is None else _against_constant(comparison))
@@ -69,18 +69,19 @@ def _who_reports(fit: Fit) -> list[str]:
     clear = ratios[(ratios["per_sd_lower"] > 1) | (ratios["per_sd_upper"] < 1)]
     sentences = [
         f"In the same condition, an area one standard deviation higher in “{term}” has {abs(row.per_sd - 1):.0%} "
-        f"{'higher' if row.per_sd > 1 else 'lower'} odds of reporting (90% interval: {row.per_sd_lower - 1:+.0%} to {row.per_sd_upper - 1:+.0%})."
+        f"{'higher' if row.per_sd > 1 else 'lower'} odds of reporting (90% interval: "
+        f"{row.per_sd_lower - 1:+.0%} to {row.per_sd_upper - 1:+.0%})."
         for term, row in clear.drop("rating", errors="ignore").iterrows()
     ]
     if not sentences and fit.training.covariates:
-        sentences.append(
-            f"The data show no clear effect of {in_words(fit.training.covariates, 8)} on who reports."
-        )
+        sentences.append(f"The data show no clear effect of {in_words(fit.training.covariates, 8)} on who reports.")
     quiet = under_reporting(fit).query("p_under > 0.95")
     if len(quiet):
         sentences.append(
-            f"Under-reporting is very likely in {len(quiet):,} of {fit.training.inhabited.sum():,} areas, and strongest in "
-            f"{in_words(quiet['name'].head(3).tolist())}, at about {quiet['odds'].head(3).mean():.0%} of an average area's odds."
+            f"Under-reporting is very likely in {len(quiet):,} of "
+            f"{fit.training.inhabited.sum():,} areas, and strongest in "
+            f"{in_words(quiet['name'].head(3).tolist())}, at about "
+            f"{quiet['odds'].head(3).mean():.0%} of an average area's odds."
         )
     if ratios.loc["rating", "per_sd_upper"] >= 1:
         sentences.append(
@@ -95,5 +96,6 @@ def _against_constant(comparison: pd.DataFrame) -> list[str]:
         return []
     gain = 1 - error.iloc[0] / error["city_mean"]
     return [
-        f"On inspections that it had not seen, the model's error was {abs(gain):.0%} {'below' if gain > 0 else 'above'} that of giving every area the city's average."
+        f"On inspections that it had not seen, the model's error was {abs(gain):.0%} "
+        f"{'below' if gain > 0 else 'above'} that of giving every area the city's average."
     ]

@@ -143,12 +143,8 @@ def _data(fit: Fit, by_type: dict[str, pd.DataFrame], k: int) -> dict[str, Any]:
                 if training.rated[at]
                 else None,
                 "layers": {key: _packed(values) for key, values in layers.items()},
-                "list": np.column_stack(
-                    [area[:k], rows[["rank_lower", "rank_upper", "report_rank"]].head(k)]
-                ).tolist(),
-                "next": ids.get_indexer(inspect_next(fit, name, min(5, k), k)["area_id"]).tolist()
-                if detailed
-                else [],
+                "list": np.column_stack([area[:k], rows[["rank_lower", "rank_upper", "report_rank"]].head(k)]).tolist(),
+                "next": ids.get_indexer(inspect_next(fit, name, min(5, k), k)["area_id"]).tolist() if detailed else [],
                 "serves": _serves(fit, name, k) if detailed else [],
                 "reporter": reporters.index(name) if name in reporters else 0,
             }
@@ -186,9 +182,7 @@ def _serves(fit: Fit, name: str, k: int) -> list[str]:
             for row in rows.itertuples()
         )
         + "."
-        for covariate, rows in serves[serves["covariate"].isin(_sensitive(fit))].groupby(
-            "covariate", sort=False
-        )
+        for covariate, rows in serves[serves["covariate"].isin(_sensitive(fit))].groupby("covariate", sort=False)
     ]
 
 
@@ -196,9 +190,7 @@ def _forest(fit: Fit, gnn: Estimates | None) -> dict[str, list[dict[str, Any]]]:
     """Return each type's coefficients, with positions in per cent along one shared axis."""
     table = fit.coefficients().merge(odds_ratios(fit), on=["type", "term"])
     points = pd.DataFrame(columns=["type", "term", "mean"]) if gnn is None else gnn.coefficients()
-    table = table.merge(
-        points[["type", "term", "mean"]].rename(columns={"mean": "gnn"}), "left", on=["type", "term"]
-    )
+    table = table.merge(points[["type", "term", "mean"]].rename(columns={"mean": "gnn"}), "left", on=["type", "term"])
     values = table[["mean", "lower", "upper", "gnn"]].astype(float)
     table = table.join((50 + 47 * values / values.abs().max(axis=None)).round(1).add_suffix("_at"))
     table = table.astype(object).where(table.notna(), None)
@@ -209,9 +201,7 @@ def _fairness(fit: Fit, k: int) -> dict[str, list[dict[str, Any]]]:
     """Audit the rated types between the outer terciles of income and race, or else of the first covariate."""
     if not fit.training.rated.any():
         return {}
-    types = [name for name in type_order(fit) if fit.training.rated[fit.training.types.index(name)]][
-        : 2 * MOST_TYPES
-    ]
+    types = [name for name in type_order(fit) if fit.training.rated[fit.training.types.index(name)]][: 2 * MOST_TYPES]
     areas = fit.training.areas[fit.training.inhabited]
     varied = [name for name in _sensitive(fit) if areas[name].quantile(2 / 3) < areas[name].max()]
     return {name: fairness_audit(fit, name, types, k).to_dict("records") for name in varied}

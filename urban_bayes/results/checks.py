@@ -45,9 +45,7 @@ def svi_convergence(history: pd.DataFrame, converged: bool, tolerance: float) ->
     last = history.iloc[-1]
     if last["step"] < 150:
         return Check(
-            "convergence",
-            "fail",
-            f"{last['step']:.0f} steps are too few to judge convergence. Raise max_steps.",
+            "convergence", "fail", f"{last['step']:.0f} steps are too few to judge convergence. Raise max_steps."
         )
     moved = (
         f"after {last['step']:,.0f} steps, the coefficients were moving by {last['coefficients']:.2f} posterior SDs "
@@ -65,11 +63,12 @@ def svi_convergence(history: pd.DataFrame, converged: bool, tolerance: float) ->
 def nuts_convergence(r_hat: float, effective: float, diverging: float) -> Check:
     """Grade the coefficients' worst R-hat and effective sample size, and the share of divergent draws."""
     badness = np.max([(r_hat - 1) / 0.02, 200 / effective, diverging / 0.03])
-    detail = f"The coefficients have R-hat up to {r_hat:.3f} and at least {effective:,.0f} effective draws; {diverging:.1%} of draws diverged."
+    detail = (
+        f"The coefficients have R-hat up to {r_hat:.3f} and at least {effective:,.0f} effective "
+        f"draws; {diverging:.1%} of draws diverged."
+    )
     return Check(
-        "convergence",
-        grade(badness, 1, 5),
-        detail + ("" if badness <= 1 else " Run longer, or raise target_accept."),
+        "convergence", grade(badness, 1, 5), detail + ("" if badness <= 1 else " Run longer, or raise target_accept.")
     )
 
 
@@ -79,22 +78,22 @@ def identification(training: Training, bases: np.ndarray) -> Check:
     if not training.rated.any():
         return Check("identification", "review", NO_RATINGS)
     if not training.reported.any():
-        return Check(
-            "identification", "pass", "No reports were used, so there are ratings and no coefficients."
-        )
+        return Check("identification", "pass", "No reports were used, so there are ratings and no coefficients.")
     if not (bases != "").any():
-        detail = "No type has both inspections and reports, so the coefficients, and the unrated types' ratings, rest on the priors."
+        detail = (
+            "No type has both inspections and reports, so the coefficients, and the unrated "
+            "types' ratings, rest on the priors."
+        )
         return Check("identification", "review", detail)
     if (bases == "areas").any():
         return Check(
             "identification",
             "review",
-            f"Too few reports were matched to inspected sites for {listing(types[bases == 'areas'], 4)}. Their coefficients "
+            "Too few reports were matched to inspected sites for "
+            f"{listing(types[bases == 'areas'], 4)}. Their coefficients "
             "come from whole areas, so they also reflect how many things an area has to report.",
         )
-    return Check(
-        "identification", "pass", "Reports at inspected sites separate conditions from willingness to report."
-    )
+    return Check("identification", "pass", "Reports at inspected sites separate conditions from willingness to report.")
 
 
 def predictive_fit(
@@ -111,22 +110,16 @@ def predictive_fit(
         label = f"{found:.0%} of areas had no {types[kind]} report, against {expected:.0%} in replicates"
         gaps[label] = abs(found - expected) - 2 * np.sqrt(expected * (1 - expected) / seen.sum())
     for kind, sites in counts.sites.groupby("type"):
-        between, within = (
-            float(posterior[name].sel(rated_type=types[kind]).mean()) for name in ("between", "within")
-        )
+        between, within = (float(posterior[name].sel(rated_type=types[kind]).mean()) for name in ("between", "within"))
         mean, sd = (cells[name].to_numpy()[kind, sites["area"]] for name in ("rating", "rating_sd"))
-        tail = ndtr(
-            -np.abs(sites["score"] - mean) / np.sqrt(sd**2 + between**2 + within**2 / sites["visits"])
-        )
+        tail = ndtr(-np.abs(sites["score"] - mean) / np.sqrt(sd**2 + between**2 + within**2 / sites["visits"]))
         found = np.mean(tail > 0.05)
-        gaps[f"90% intervals hold {found:.0%} of {types[kind]} sites' scores"] = abs(
-            found - 0.9
-        ) - 2 * np.sqrt(0.09 / len(sites))
+        gaps[f"90% intervals hold {found:.0%} of {types[kind]} sites' scores"] = abs(found - 0.9) - 2 * np.sqrt(
+            0.09 / len(sites)
+        )
     worst = max(gaps, key=gaps.__getitem__)
     verdict = grade(gaps[worst], 0.08, 0.2)
-    advice = (
-        "" if verdict == "pass" else " Look for a gap in the feed, or for scores that are nearly all alike."
-    )
+    advice = "" if verdict == "pass" else " Look for a gap in the feed, or for scores that are nearly all alike."
     return Check("predictive fit", verdict, f"The largest mismatch: {worst}.{advice}")
 
 
@@ -139,18 +132,14 @@ def spatial_residuals(training: Training, counts: Counts, smooth: Smooth) -> Che
     binomial = np.where(counts.trials > 0, counts.trials, np.nan) * chance * (1 - chance)
     sites = training.data["sites"].to_numpy()
     residuals = {
-        "reports": (counts.hits - counts.trials * chance)
-        / np.sqrt(binomial * (1 + binomial * smooth.rough**2)),
-        "ratings": (training.data["score"].to_numpy() - smooth.rating)
-        / np.sqrt(0.1 + 1 / np.maximum(sites, 1)),
+        "reports": (counts.hits - counts.trials * chance) / np.sqrt(binomial * (1 + binomial * smooth.rough**2)),
+        "ratings": (training.data["score"].to_numpy() - smooth.rating) / np.sqrt(0.1 + 1 / np.maximum(sites, 1)),
     }
     found = {}
     for what, values in residuals.items():
         seen = np.isfinite(values).astype(float)
         values = np.nan_to_num(values).clip(-4, 4)
-        centred = seen * (
-            values - values.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
-        )
+        centred = seen * (values - values.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1))
         pairs = np.sum(seen * (seen @ graph), axis=1)
         for kind in np.flatnonzero((pairs >= 40) & centred.any(axis=1)):
             moran = (
@@ -164,9 +153,7 @@ def spatial_residuals(training: Training, counts: Counts, smooth: Smooth) -> Che
         return Check("spatial residuals", "pass", "Too few neighbouring areas have data to show a pattern.")
     worst = max(found, key=found.__getitem__)
     verdict = grade(found[worst], 0.1, 0.3)
-    advice = (
-        "" if verdict == "pass" else " Neighbours are more alike than the model allows: raise basis_size."
-    )
+    advice = "" if verdict == "pass" else " Neighbours are more alike than the model allows: raise basis_size."
     return Check("spatial residuals", verdict, f"The largest Moran's I of the residuals is {worst}.{advice}")
 
 
@@ -175,13 +162,12 @@ def saturation(training: Training, counts: Counts) -> Check:
     period, seen = training.calendar.period, counts.trials > 0
     share = np.sum(seen & (counts.hits >= 0.9 * counts.trials), axis=1) / np.maximum(seen.sum(axis=1), 1)
     if share.max() <= 0.1:
-        return Check(
-            "saturation", "pass", f"No type is reported in nine {period}s out of ten in over 10% of areas."
-        )
+        return Check("saturation", "pass", f"No type is reported in nine {period}s out of ten in over 10% of areas.")
     names = listing(np.array(training.types)[np.argsort(-share)][: np.sum(share > 0.1)], 4)
     advice = "" if period == "day" else ' Use a shorter period, such as "day".'
     return Check(
         "saturation",
         grade(share.max(), 0.1, 0.5),
-        f"Up to {share.max():.0%} of areas report {names} in nine {period}s out of ten, so the worst look alike.{advice}",
+        f"Up to {share.max():.0%} of areas report {names} in nine {period}s out of ten, "
+        f"so the worst look alike.{advice}",
     )

@@ -68,7 +68,7 @@ class Estimates:
         half_width(prob)
         labels, draws = self.coefficient_draws()
         table = labels[["type", "term"]].assign(mean=draws.mean(axis=0))
-        if self.has_intervals:
+        if len(draws) > 1:
             lower, upper = np.quantile(draws, [0.5 - prob / 2, 0.5 + prob / 2], axis=0)
             table = table.assign(sd=draws.std(axis=0, ddof=1), lower=lower, upper=upper)
         return table.assign(basis=labels["basis"])
@@ -81,21 +81,16 @@ class Estimates:
             parts = {"rating": self.posterior.get(f"{prefix}alpha")}
             if f"{prefix}theta" in self.posterior:
                 parts |= {
-                    name: self.posterior[f"{prefix}theta"].sel(covariate=name)
-                    for name in self.training.covariates
+                    name: self.posterior[f"{prefix}theta"].sel(covariate=name) for name in self.training.covariates
                 }
-            parts = {
-                term: part.to_numpy().reshape(size, -1) for term, part in parts.items() if part is not None
-            }
+            arrays = {term: part.to_numpy().reshape(size, -1) for term, part in parts.items() if part is not None}
             types = ["pooled"] if prefix else self.posterior["type"].to_numpy().tolist()
             bases = self.cells["coefficient_basis"].to_series()
             for at, kind in enumerate(types):
                 basis = " and ".join(sorted(set(bases) - {""})) if prefix else bases[kind]
-                labels += [(kind, term, basis) for term in parts]
-                columns += [part[:, at] for part in parts.values()]
-        return pd.DataFrame(labels, columns=["type", "term", "basis"]), np.array(columns, float).reshape(
-            -1, size
-        ).T
+                labels += [(kind, term, basis) for term in arrays]
+                columns += [part[:, at] for part in arrays.values()]
+        return pd.DataFrame(labels, columns=["type", "term", "basis"]), np.array(columns, float).reshape(-1, size).T
 
     def ratings(self, prob: float = 0.9, *, units: Units = "z") -> pd.DataFrame:
         """Return each area's condition.
@@ -124,20 +119,14 @@ class Estimates:
         mean, unit = self.cells["rating"].to_numpy().astype(float), np.ones((len(rated), 1))
         if units == "inspector":
             unit = data["rating_sd"].to_numpy()[:, None]
-            mean = (data["rating_mean"].to_numpy()[:, None] + unit * mean) * np.where(
-                data["lower_is_better"], -1, 1
-            )[:, None]
+            mean = (data["rating_mean"].to_numpy()[:, None] + unit * mean) * np.where(data["lower_is_better"], -1, 1)[
+                :, None
+            ]
         columns = {"mean": mean}
         if self.has_intervals:
             sd = unit * self.cells["rating_sd"].to_numpy()
-            columns |= {
-                "sd": sd,
-                "lower": mean - half_width(prob) * sd,
-                "upper": mean + half_width(prob) * sd,
-            }
-        table = self.training.cell_table(
-            **columns, inspections=data["inspections"].to_numpy(), basis=self.bases()
-        )
+            columns |= {"sd": sd, "lower": mean - half_width(prob) * sd, "upper": mean + half_width(prob) * sd}
+        table = self.training.cell_table(**columns, inspections=data["inspections"].to_numpy(), basis=self.bases())
         return table if units == "z" else table[np.repeat(rated, mean.shape[1])].reset_index(drop=True)
 
     def noise_variances(self) -> pd.DataFrame:

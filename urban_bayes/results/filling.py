@@ -22,10 +22,7 @@ def fill_gaps(fit: Estimates, prob: float, types: str | Sequence[str] | None) ->
     unseen = training.calendar.shares() - data["observed_share"].to_numpy()
     pattern, wanted = data["pattern"].to_numpy(), np.isin(training.types, names) & training.reported
     rows = np.sum(unseen > 1e-6, axis=1)[pattern[wanted]].sum()
-    require(
-        rows <= MOST_ROWS,
-        f"The gaps hold {rows:,} values, and the limit is {MOST_ROWS:,}. Ask for some types.",
-    )
+    require(rows <= MOST_ROWS, f"The gaps hold {rows:,} values, and the limit is {MOST_ROWS:,}. Ask for some types.")
     found = [np.zeros((3, 0), int)]
     for at in np.flatnonzero(wanted):
         area, period = np.nonzero((unseen > 1e-6)[pattern[at]])
@@ -38,9 +35,7 @@ def fill_gaps(fit: Estimates, prob: float, types: str | Sequence[str] | None) ->
 
     def in_season(values: np.ndarray) -> np.ndarray:
         # The factor is a ratio of chances, but a chance near 1 has no room for it: there it works on the odds.
-        return np.minimum(
-            expit(logit(values) + np.log(factor) / (1 - 0.5 * values)), np.maximum(values, SUREST)
-        )
+        return np.minimum(expit(logit(values) + np.log(factor) / (1 - 0.5 * values)), np.maximum(values, SUREST))
 
     width = reach * np.hypot(sd, log_sd)
     return pd.DataFrame(

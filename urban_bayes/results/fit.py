@@ -66,11 +66,12 @@ class Fit(Estimates):
         cells = self.cells[["factors", "patterns", "rating_sd"]].sel(type=type)
         shared = cells["factors"].to_numpy() @ cells["patterns"].to_numpy()
         # A well inspected area is pinned down, whatever the patterns around it do.
-        return shared * np.minimum(
-            1, 0.9 * cells["rating_sd"].to_numpy() / (np.linalg.norm(shared, axis=0) + 1e-12)
-        )
+        return shared * np.minimum(1, 0.9 * cells["rating_sd"].to_numpy() / (np.linalg.norm(shared, axis=0) + 1e-12))
 
     def __repr__(self) -> str:
         concerns = ", ".join(f"{each.check} ({each.grade})" for each in self.graded if each.grade != "pass")
         state = "converged" if self.converged else "NOT CONVERGED"
-        return f"{super().__repr__()[:-1]}\n {state}; {'see .checks() for ' + concerns if concerns else 'all checks pass'}>"
+        return (
+            f"{super().__repr__()[:-1]}\n {state}; "
+            f"{'see .checks() for ' + concerns if concerns else 'all checks pass'}>"
+        )

@@ -34,12 +34,8 @@ def label_cells(
     factors = (weights - weights.mean(axis=1, keepdims=True)) / np.sqrt(np.float32(weights.shape[1] - 1))
     if not counts.rated.any():  # minus the logit of a report has no scale of its own
         unit = np.sqrt(np.mean(mean["rating"] ** 2 + sd["rating"] ** 2, axis=1, keepdims=True))
-        mean["rating"], sd["rating"], factors = (
-            mean["rating"] / unit,
-            sd["rating"] / unit,
-            factors / unit[..., None],
-        )
-    variables = {name: (CELL, mean[name]) for name in sd} | {
+        mean["rating"], sd["rating"], factors = (mean["rating"] / unit, sd["rating"] / unit, factors / unit[..., None])
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {name: (CELL, mean[name]) for name in sd} | {
         f"{name}_sd": (CELL, values) for name, values in sd.items()
     }
     variables |= {
@@ -54,9 +50,7 @@ def label_cells(
         for name, group in (("propensity", found.mean), ("propensity_sd", found.sd)):
             variables[name] = (("reporter", "area"), group["propensity"][rows][:, slots])
     smooth = Smooth(
-        mean["smooth_rating"],
-        mean["smooth_logit"],
-        found.draws["rough"].mean(axis=0)[back, None].astype(float),
+        mean["smooth_rating"], mean["smooth_logit"], found.draws["rough"].mean(axis=0)[back, None].astype(float)
     )
     return xr.Dataset(variables, training.data.coords), smooth
 
@@ -67,10 +61,7 @@ def label_draws(draws: dict[str, np.ndarray], training: Training, counts: Counts
     variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
     if not rated.any():
         effects = draws["effects"][:, taught]
-        variables = {
-            "theta": (("type", "covariate"), effects),
-            "pooled_theta": (("covariate",), effects.mean(axis=1)),
-        }
+        variables = {"theta": (("type", "covariate"), effects), "pooled_theta": (("covariate",), effects.mean(axis=1))}
     else:
         variables = {name: (("rated_type",), draws[name]) for name in ("between", "within", "passing")}
         variables |= {

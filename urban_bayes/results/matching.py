@@ -10,7 +10,7 @@ from urban_bayes.data.city import City
 from urban_bayes.data.sites import BY_DISTANCE
 from urban_bayes.model.counts import Counts
 from urban_bayes.model.inputs import FEWEST_SITE_HITS
-from urban_bayes.results.checks import Check
+from urban_bayes.results.checks import Check, Grade
 
 FACTORS = (0.5, 2.0, 4.0)
 REVIEW_SHIFT = 2.5
@@ -24,9 +24,7 @@ def matching_distance(city: City, counts: Counts, coefficients: pd.DataFrame) ->
     kinds = [kind for kind in by_distance if (city.types[kind], "rating") in sd.index]
     if not kinds:
         return Check(
-            "matching distance",
-            "pass",
-            "No coefficient rests on reports that were matched to sites by distance.",
+            "matching distance", "pass", "No coefficient rests on reports that were matched to sites by distance."
         )
     city, terms, shifts = (
         replace(city, reports=reports[reports["type"].isin(kinds)]),
@@ -41,22 +39,21 @@ def matching_distance(city: City, counts: Counts, coefficients: pd.DataFrame) ->
             (first, first_error), metres = base[kind], city.match_distances[kind]
             scale = np.maximum(error, sd[city.types[kind]][terms])
             flips = (
-                (first * moved < 0)
-                & (np.abs(first) > 2 * np.maximum(first_error, scale))
-                & (np.abs(moved) > 2 * scale)
+                (first * moved < 0) & (np.abs(first) > 2 * np.maximum(first_error, scale)) & (np.abs(moved) > 2 * scale)
             )
             for term, flip, shift, was, now in zip(
                 terms, flips, np.abs(moved - first) / scale, first, moved, strict=True
             ):
-                text = f"{city.types[kind]}'s {term} coefficient goes from {was:.2f} at {metres:g} m to {now:.2f} at {factor * metres:g} m"
+                text = (
+                    f"{city.types[kind]}'s {term} coefficient goes from {was:.2f} at {metres:g} m to "
+                    f"{now:.2f} at {factor * metres:g} m"
+                )
                 shifts.append((bool(flip), shift, text))
     flip, shift, text = max(shifts)
-    verdict = "fail" if flip else "review" if shift > REVIEW_SHIFT else "pass"
+    verdict: Grade = "fail" if flip else "review" if shift > REVIEW_SHIFT else "pass"
     advice = "" if verdict == "pass" else " Match by site id if you can, and read this coefficient with care."
     return Check(
-        "matching distance",
-        verdict,
-        f"In a plain regression, {text} ({shift:.1f} SDs, the largest move).{advice}",
+        "matching distance", verdict, f"In a plain regression, {text} ({shift:.1f} SDs, the largest move).{advice}"
     )
 
 
@@ -73,8 +70,6 @@ def site_regressions(counts: Counts, kinds: list[int]) -> dict[int, tuple[np.nda
         for _ in range(8):
             chance = expit(design @ estimate)
             covariance = np.linalg.inv((design.T * (trials * chance * (1 - chance))) @ design + penalty)
-            estimate += np.clip(
-                covariance @ (design.T @ (hits - trials * chance) - penalty @ estimate), -1, 1
-            )
+            estimate += np.clip(covariance @ (design.T @ (hits - trials * chance) - penalty @ estimate), -1, 1)
         found[kind] = estimate[1:], np.sqrt(np.diag(covariance))[1:]
     return found

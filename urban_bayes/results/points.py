@@ -26,9 +26,7 @@ def point_estimates(
     """Label (type, area) `cells`, and `terms` given as (dims, values), which become a single draw."""
     types = np.array(training.types)
     bases = np.full(len(types), "") if bases is None else bases
-    labelled = xr.Dataset(
-        {name: (CELL, values) for name, values in cells.items()}, training.data["hits"].coords
-    )
+    labelled = xr.Dataset({name: (CELL, values) for name, values in cells.items()}, training.data["hits"].coords)
     coords = {
         "type": types[bases != ""],
         "rated_type": types[training.rated],

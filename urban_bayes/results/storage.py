@@ -46,13 +46,7 @@ def load_fit(path: PathLike) -> Fit | Estimates:
         areas=areas_from(groups["areas"]),
         data=groups["training"],
     )
-    parts = (
-        training,
-        groups["cells"],
-        groups["posterior"],
-        record["settings"],
-        frame_from(groups["history"]),
-    )
+    parts = (training, groups["cells"], groups["posterior"], record["settings"], frame_from(groups["history"]))
     return (
         Estimates(*parts)
         if record["checks"] is None

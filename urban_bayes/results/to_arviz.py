@@ -31,13 +31,9 @@ def _arviz(fit: "Fit") -> Any:
 def container(fit: "Fit") -> Any:
     """Return the three groups."""
     arviz, (observed, predictive) = _arviz(fit), _predictive(fit)
-    posterior = fit.posterior.assign_attrs(
-        inference_method=fit.settings["method"], converged=int(fit.converged)
-    )
+    posterior = fit.posterior.assign_attrs(inference_method=fit.settings["method"], converged=int(fit.converged))
     groups = {"posterior": posterior, "posterior_predictive": predictive, "observed_data": observed}
-    return (
-        arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xr.DataTree.from_dict(groups)
-    )
+    return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xr.DataTree.from_dict(groups)
 
 
 def summary(fit: "Fit", prob: float) -> pd.DataFrame:
@@ -46,9 +42,7 @@ def summary(fit: "Fit", prob: float) -> pd.DataFrame:
     names = [name for name in ("pooled_theta", "theta") if name in fit.posterior]
     require(names, "This fit has no demographic coefficients: it needs covariates and reports.")
     arviz = _arviz(fit)
-    interval = (
-        {"hdi_prob": prob} if arviz.__version__.startswith("0.") else {"ci_prob": prob, "ci_kind": "hdi"}
-    )
+    interval = {"hdi_prob": prob} if arviz.__version__.startswith("0.") else {"ci_prob": prob, "ci_kind": "hdi"}
     kind = "all" if fit.posterior.sizes["chain"] > 1 else "stats"
     table = arviz.summary(fit.posterior[names], kind=kind, round_to="none", **interval)
     return table.rename(columns=dict(zip(table.columns[2:4], ("lower", "upper"), strict=True)))
@@ -63,9 +57,7 @@ def _predictive(fit: "Fit") -> tuple[xr.Dataset, xr.Dataset]:
 
     def add(name: str, values: xr.DataArray, replicates: np.ndarray) -> None:
         observed[name] = values
-        predictive[name] = xr.DataArray(
-            replicates, dims=("chain", "draw", *values.dims), coords=values.coords
-        )
+        predictive[name] = xr.DataArray(replicates, dims=("chain", "draw", *values.dims), coords=values.coords)
 
     if (reported := fit.training.reported).any():
         mean, sd = cells["logit"].to_numpy()[reported], cells["logit_sd"].to_numpy()[reported]
@@ -74,20 +66,11 @@ def _predictive(fit: "Fit") -> tuple[xr.Dataset, xr.Dataset]:
         add("report_periods", data["hits"][reported], rng.binomial(trials, chance).astype(np.int32))
     if (rated := fit.training.rated).any():
         scores = data["score"][rated].rename(type="rated_type")
-        maps = [
-            fit.rating_draws(kind, chains * size, at)
-            for at, kind in enumerate(scores["rated_type"].to_numpy())
-        ]
-        sites, visits = (
-            data[name].where(data[name] > 0).to_numpy()[rated] for name in ("sites", "inspections")
-        )
-        between, within = (
-            fit.posterior[name].to_numpy()[:, :size, :, None] for name in ("between", "within")
-        )
+        maps = [fit.rating_draws(kind, chains * size, at) for at, kind in enumerate(scores["rated_type"].to_numpy())]
+        sites, visits = (data[name].where(data[name] > 0).to_numpy()[rated] for name in ("sites", "inspections"))
+        between, within = (fit.posterior[name].to_numpy()[:, :size, :, None] for name in ("between", "within"))
         noise = np.sqrt(between**2 / sites + within**2 / visits)
         add(
-            "mean_score",
-            scores,
-            np.stack(maps, axis=1).reshape(noise.shape) + noise * rng.standard_normal(noise.shape),
+            "mean_score", scores, np.stack(maps, axis=1).reshape(noise.shape) + noise * rng.standard_normal(noise.shape)
         )
     return observed, predictive

@@ -52,12 +52,12 @@ class Training:
     @property
     def rated(self) -> np.ndarray:
         """Whether each type's inspections were used."""
-        return self.data["inspections"].to_numpy().any(axis=1)
+        return self.data["inspections"].to_numpy().sum(axis=1) > 0
 
     @property
     def reported(self) -> np.ndarray:
         """Whether each type's reports were used."""
-        return self.data["trials"].to_numpy().any(axis=1)
+        return self.data["trials"].to_numpy().sum(axis=1) > 0
 
     @property
     def inhabited(self) -> np.ndarray:
@@ -83,16 +83,11 @@ class Training:
         """Lay (type, area) arrays out as a tidy table. An array for each type is (type, 1)."""
         shape = self.data["hits"].shape
         kind, area = (index.ravel() for index in np.indices(shape))
-        table = {
-            "area_id": self.areas["area_id"].array.take(area),
-            "type": pd.array(self.types, "str").take(kind),
-        }
+        table = {"area_id": self.areas["area_id"].array.take(area), "type": pd.array(self.types, "str").take(kind)}
         for name, values in columns.items():
             text = np.asarray(values).dtype.kind in "UO"
             table[name] = (
-                pd.array(np.ravel(values), "str").take(kind)
-                if text
-                else np.broadcast_to(values, shape).ravel()
+                pd.array(np.ravel(values), "str").take(kind) if text else np.broadcast_to(values, shape).ravel()
             )
         return pd.DataFrame(table | {"name": self.areas["name"].array.take(area)})
 
@@ -106,24 +101,18 @@ def population_weights(areas: pd.DataFrame) -> np.ndarray:
 def variant_counts(city: City, variant: Variant, seed: int = 0) -> tuple[Counts, Training]:
     """Collapse the data that a variant uses."""
     require(
-        isinstance(city, City),
-        f"A City is needed, not a {type(city).__name__}. simulate_city and split return pairs.",
+        isinstance(city, City), f"A City is needed, not a {type(city).__name__}. simulate_city and split return pairs."
     )
     require(
         isinstance(seed, int | np.integer) and 0 <= seed < 2**31,
         f"seed must be a whole number from 0 to 2^31, not {seed!r}.",
     )
     counts = city.counts(inspections=variant != "reports_only", reports=variant != "ratings_only")
-    needs = {"full": "reports or inspections", "ratings_only": "inspections", "reports_only": "reports"}[
-        variant
-    ]
+    needs = {"full": "reports or inspections", "ratings_only": "inspections", "reports_only": "reports"}[variant]
     require(
-        counts.rated.any() or counts.reported.any(),
-        f"The {variant} variant needs {needs}, and this city has none.",
+        counts.rated.any() or counts.reported.any(), f"The {variant} variant needs {needs}, and this city has none."
     )
-    kept = (
-        counts.rated | counts.reported | (variant == "full" and counts.rated.any() and counts.reported.any())
-    )
+    kept = counts.rated | counts.reported | (variant == "full" and counts.rated.any() and counts.reported.any())
     counts = counts.only_types(kept)
     return counts, _training_of(city, counts, kept)
 
@@ -134,9 +123,7 @@ def _training_of(city: City, counts: Counts, kept: np.ndarray) -> Training:
     seen, seasons = city.by_period.seen, city.by_period.seasons
     visits = counts.cell_sums(sites, sites["visits"])
     cells = city.reports["type"].to_numpy(np.int64) * len(city.areas) + city.reports["area"].to_numpy()
-    reports = np.bincount(cells, minlength=city.reports_observed.size).reshape(city.reports_observed.shape)[
-        kept
-    ]
+    reports = np.bincount(cells, minlength=city.reports_observed.size).reshape(city.reports_observed.shape)[kept]
     data = xr.Dataset(
         {
             "hits": (CELL, counts.hits.astype(np.int32)),

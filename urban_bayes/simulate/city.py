@@ -104,9 +104,7 @@ def simulate_city(
     reports, inspections, chance = _events(world, areas["area_id"].tolist(), plan, rng)
     logged = [name for name in plan.covariate_names if name in LOGGED]
     end = START + 7 * plan.weeks
-    city = build_city(
-        areas, reports, inspections, plan.covariate_names, START, end, log=logged, name="Simulated city"
-    )
+    city = build_city(areas, reports, inspections, plan.covariate_names, START, end, log=logged, name="Simulated city")
     return replace(city, simulated=True), _truth(city, world, chance, plan)
 
 
@@ -151,9 +149,7 @@ def _world(
     at_sites = 0.6 * habit + sized(0.6 * plan.habit) * field(types)
     buildings = effects(0.15 * np.array([name == "density" for name in names]), 0.03, 0.05, {})[1] @ design
     base = np.where(
-        np.arange(types) < plan.rated,
-        rng.normal(-1.8, 0.4, types),
-        rng.normal(-2.8, 1.2, types).clip(-6, 0.5),
+        np.arange(types) < plan.rated, rng.normal(-1.8, 0.4, types), rng.normal(-2.8, 1.2, types).clip(-6, 0.5)
     )
     area_logit = (
         base[:, None]
@@ -166,16 +162,12 @@ def _world(
     site_logit = rng.normal(-np.log(8 * max(per_area, 5)) - 0.7, 0.2, (types, 1)) + theta @ design + at_sites
     priority = (smooth(types) + rng.normal(size=(types, plan.areas))).argsort(axis=1).argsort(axis=1)
     inspected = (priority < np.ceil(plan.inspected * plan.areas)) & (np.arange(types) < plan.rated)[:, None]
-    return _World(
-        latent, alpha, theta, np.append(pooled_alpha, pooled_theta), site_logit, area_logit, inspected
-    )
+    return _World(latent, alpha, theta, np.append(pooled_alpha, pooled_theta), site_logit, area_logit, inspected)
 
 
 def _expected(latent: np.ndarray, noise: float, plan: Scenario) -> np.ndarray:
     """Return the mean of the scores that a latent value gets."""
-    return (
-        (ndtr((latent[..., None] - CUTS) / noise).sum(axis=-1) - 1.25) / GRADE_SD if plan.grades else latent
-    )
+    return (ndtr((latent[..., None] - CUTS) / noise).sum(axis=-1) - 1.25) / GRADE_SD if plan.grades else latent
 
 
 def _in_units(values: np.ndarray, plan: Scenario) -> np.ndarray:
@@ -200,26 +192,20 @@ def _events(
             continue
         visited = np.flatnonzero(world.inspected[kind])
         busy = rng.lognormal(0, 0.7, len(visited))
-        area = np.append(visited, rng.choice(visited, max(each - len(visited), 0), p=busy / busy.sum()))[
-            :each
-        ]
+        area = np.append(visited, rng.choice(visited, max(each - len(visited), 0), p=busy / busy.sum()))[:each]
         level = rng.normal(world.latent[kind, area], plan.between)
         chance = expit(world.site_logit[kind, area] + world.alpha[kind] * _expected(level, plan.noise, plan))
         quiet[kind] *= np.exp(np.bincount(area, np.log1p(-chance), plan.areas))
         site, day = weekly(chance)
         reports.append(
-            pd.DataFrame(
-                {"day": day, "type": kind, "area": area[site], "site": kind * each + site}, dtype=np.int32
-            )
+            pd.DataFrame({"day": day, "type": kind, "area": area[site], "site": kind * each + site}, dtype=np.int32)
         )
         site = np.repeat(np.arange(each), 1 + rng.poisson(plan.repeats, each))
         score = rng.normal(level[site], plan.noise)
         rating = np.digitize(score, CUTS) if plan.grades else np.round(_in_units(score, plan))
         day = rng.integers(7 * plan.weeks, size=len(site))
         inspections.append(
-            pd.DataFrame(
-                {"day": day, "type": kind, "area": area[site], "site": kind * each + site, "rating": rating}
-            )
+            pd.DataFrame({"day": day, "type": kind, "area": area[site], "site": kind * each + site, "rating": rating})
         )
 
     site_ids = pd.Index(np.arange(plan.sites)).astype("str")
@@ -227,9 +213,7 @@ def _events(
     def named(parts: list[pd.DataFrame]) -> pd.DataFrame:
         rows = pd.concat(parts, ignore_index=True)
         labels = {"type": ("type", plan.type_names), "area_id": ("area", ids), "site_id": ("site", site_ids)}
-        columns = {
-            name: pd.Categorical.from_codes(rows.pop(key), known) for name, (key, known) in labels.items()
-        }
+        columns = {name: pd.Categorical.from_codes(rows.pop(key), known) for name, (key, known) in labels.items()}
         return rows.assign(date=(START + rows.pop("day").to_numpy()).astype("datetime64[s]"), **columns)
 
     return named(reports), named(inspections) if inspections else None, 1 - quiet
@@ -247,22 +231,15 @@ def _truth(city: City, world: _World, chance: np.ndarray, plan: Scenario) -> Tru
     value = np.where(rated, (score - mean) / sd, (rating - rating.mean(axis=1, keepdims=True)) / typical)
 
     cells = pd.DataFrame(
-        {
-            "area_id": np.tile(city.areas["area_id"], plan.types),
-            "type": np.repeat(plan.type_names, plan.areas),
-        }
+        {"area_id": np.tile(city.areas["area_id"], plan.types), "type": np.repeat(plan.type_names, plan.areas)}
     )
     ratings = cells.assign(
-        value=value.ravel(),
-        score=score.ravel(),
-        rated=np.repeat(rated, plan.areas),
-        inspected=world.inspected.ravel(),
+        value=value.ravel(), score=score.ravel(), rated=np.repeat(rated, plan.areas), inspected=world.inspected.ravel()
     )
     by_type = np.hstack([world.alpha * unit, world.theta])[: plan.rated]
     pooled = world.pooled * np.append(typical, np.ones(plan.covariates))
     index = pd.MultiIndex.from_product(
-        [[*plan.type_names[: plan.rated], "pooled"], ["rating", *plan.covariate_names]],
-        names=["type", "term"],
+        [[*plan.type_names[: plan.rated], "pooled"], ["rating", *plan.covariate_names]], names=["type", "term"]
     )
     coefficients = pd.DataFrame({"value": np.append(by_type, pooled)}, index).reset_index()
     return Truth(coefficients, ratings, cells.assign(value=chance.ravel()))

@@ -12,9 +12,7 @@ from urban_bayes.model.basis import adjacency
 
 Fields = Callable[[int], np.ndarray]
 STEP = 700.0  # metres across a typical area
-ORIGIN = (
-    "+proj=tmerc +lon_0=-87 +lat_0=43.5 +ellps=WGS84"  # the middle of Lake Michigan: nobody's real street
-)
+ORIGIN = "+proj=tmerc +lon_0=-87 +lat_0=43.5 +ellps=WGS84"  # the middle of Lake Michigan: nobody's real street
 
 
 def random_map(size: int, rng: np.random.Generator) -> gpd.GeoDataFrame:
@@ -24,11 +22,7 @@ def random_map(size: int, rng: np.random.Generator) -> gpd.GeoDataFrame:
 
     def shore(angle: np.ndarray) -> np.ndarray:
         return radius * (
-            1
-            + sum(
-                0.3 / wave * np.cos(wave * angle + phase)
-                for wave, phase in zip((2, 3, 5), phases, strict=True)
-            )
+            1 + sum(0.3 / wave * np.cos(wave * angle + phase) for wave, phase in zip((2, 3, 5), phases, strict=True))
         )
 
     def points(angle: np.ndarray, distance: np.ndarray) -> np.ndarray:
@@ -39,12 +33,8 @@ def random_map(size: int, rng: np.random.Generator) -> gpd.GeoDataFrame:
     # A jittered sunflower spiral: irregular, but without slivers.
     order = np.arange(size - 1)
     angle = order * np.pi * (3 - np.sqrt(5))
-    seeds = points(angle, 0.97 * shore(angle) * ((order + 0.5) / size) ** 0.58) + rng.normal(
-        0, STEP / 7, (size - 1, 2)
-    )
-    cells = shapely.get_parts(
-        shapely.voronoi_polygons(shapely.multipoints(seeds), extend_to=land, ordered=True)
-    )
+    seeds = points(angle, 0.97 * shore(angle) * ((order + 0.5) / size) ** 0.58) + rng.normal(0, STEP / 7, (size - 1, 2))
+    cells = shapely.get_parts(shapely.voronoi_polygons(shapely.multipoints(seeds), extend_to=land, ordered=True))
     land = land.union(
         shapely.union_all(shapely.buffer(shapely.points(seeds[-size // 10 - 20 :]), STEP / 4, quad_segs=2))
     )

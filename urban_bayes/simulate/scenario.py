@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from urban_bayes.data.limits import check_size
 from urban_bayes.errors import require, unknown
@@ -21,7 +21,7 @@ TYPES = (
     "Rodent", "Street condition", "Food establishment", "Park maintenance", "Consumer complaint", "Noise",
     "Graffiti", "Illegal dumping", "Street light", "Blocked driveway", "Heat and hot water", "Damaged tree",
 )  # fmt: skip
-SIZES = {
+SIZES: dict[str, dict[str, Any]] = {
     "small": {},
     "paper": {"areas": 2292, "types": 139, "rated": 5, "sites": 400_000, "covariates": 6, "factors": 6},
 }
@@ -79,8 +79,7 @@ class Scenario:
     def __post_init__(self) -> None:
         check_size(self.areas, self.types)
         require(
-            self.areas >= 10 and self.types >= 1 and self.weeks >= 2,
-            "Simulate at least 10 areas, 1 type and 2 weeks.",
+            self.areas >= 10 and self.types >= 1 and self.weeks >= 2, "Simulate at least 10 areas, 1 type and 2 weeks."
         )
         require(0 <= self.rated <= self.types, f"Of {self.types} types, {self.rated} cannot be rated.")
         require(self.sites >= 5 * self.rated, "Each rated type needs at least 5 sites.")

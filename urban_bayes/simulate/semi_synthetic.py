@@ -50,20 +50,16 @@ def semi_synthetic(
         inspections, and 0 where there are none.
     """
     rng, design = np.random.default_rng(seed), train.design()
-    reported = train.by_period.trials.any(axis=1)
+    reported = train.by_period.trials.sum(axis=1) > 0
     require(reported.any(), "The semi-synthetic protocol needs reports.")
     kinds = rated_positions(train, rated)
     for name in set(theta or {}) - set(train.covariates):
         raise unknown("covariate", name, train.covariates)
     if theta is None:
-        real = [
-            found[0][1:] for found in site_regressions(train.counts(), list(range(len(train.types)))).values()
-        ]
+        real = [found[0][1:] for found in site_regressions(train.counts(), list(range(len(train.types)))).values()]
         theta = dict(zip(train.covariates, np.mean(real, axis=0), strict=True)) if real else {}
     alpha = rng.normal(ALPHA, SPREAD, (len(train.types), 1))
-    slopes = rng.normal(
-        [theta.get(name, 0.0) for name in train.covariates], SPREAD, (len(alpha), design.shape[1])
-    )
+    slopes = rng.normal([theta.get(name, 0.0) for name in train.covariates], SPREAD, (len(alpha), design.shape[1]))
 
     def inverted(city: City) -> np.ndarray:
         hits, trials = city.by_period.hits, np.where(city.by_period.trials > 2, city.by_period.trials, np.nan)
@@ -80,12 +76,9 @@ def semi_synthetic(
             "area": rng.integers(len(design), size=ratings),
         }
         visits.append(real_visits if len(real_visits) else pd.DataFrame(drawn))
-    kind, area = np.nonzero(reported[:, None] & test.inspections_observed)
-    everywhere = pd.DataFrame({"day": test.calendar.start, "type": kind, "area": area})
-    cities = (
-        _rated_city(train, pd.concat(visits), inverted(train)),
-        _rated_city(test, everywhere, inverted(test)),
-    )
+    types, areas = np.nonzero(reported[:, None] & test.inspections_observed)
+    everywhere = pd.DataFrame({"day": test.calendar.start, "type": types, "area": areas})
+    cities = (_rated_city(train, pd.concat(visits), inverted(train)), _rated_city(test, everywhere, inverted(test)))
     values = np.column_stack([alpha[:, 0] * cities[0].rating_scale()["sd"], slopes])[kinds]
     index = pd.MultiIndex.from_product(
         [np.array(train.types)[kinds], ["rating", *train.covariates]], names=["type", "term"]
@@ -95,7 +88,7 @@ def semi_synthetic(
 
 def rated_positions(city: City, names: Sequence[str] | None) -> list[int]:
     """Return the types that get training ratings."""
-    reported = city.by_period.trials.any(axis=1)
+    reported = city.by_period.trials.sum(axis=1) > 0
     with_reports = [name for name, has in zip(city.types, reported, strict=True) if has]
     if names is None:
         busiest = [

@@ -31,35 +31,22 @@ def rolling_windows(
     require(min(train_months, test_months, step_months) >= 1, "Each number of months must be at least 1.")
     trials = []
     for start in pd.date_range(city.start, city.end, freq=f"{step_months}MS"):
-        split, end = (
-            start + pd.DateOffset(months=months) for months in (train_months, train_months + test_months)
-        )
+        split, end = (start + pd.DateOffset(months=months) for months in (train_months, train_months + test_months))
         if end <= city.end:
             first = str(start.date())
-            trials.append(
-                _replicate(first, seed, start=first, end=str(end.date()), split={"date": str(split.date())})
-            )
-    require(
-        trials,
-        f"The city's window, {city.calendar}, is shorter than {train_months} + {test_months} whole months.",
-    )
+            trials.append(_replicate(first, seed, start=first, end=str(end.date()), split={"date": str(split.date())}))
+    require(trials, f"The city's window, {city.calendar}, is shorter than {train_months} + {test_months} whole months.")
     return trials
 
 
 def by_date(city: City, date: Any = None, *, seed: int = 0) -> list[Trial]:
     """Split once, by default before the last quarter of the window."""
-    return [
-        _replicate(
-            "split", seed, split={"date": iso(city.calendar.last_quarter()) if date is None else str(date)}
-        )
-    ]
+    return [_replicate("split", seed, split={"date": iso(city.calendar.last_quarter()) if date is None else str(date)})]
 
 
 def held_out_areas(city: City, folds: int = 5, *, keep_reports: bool = True, seed: int = 0) -> list[Trial]:
     """Hold out the inspections of each of some random folds of areas, and their reports too if asked."""
-    require(
-        2 <= folds <= len(city.areas), f"folds must be from 2 to the number of areas, {len(city.areas):,}."
-    )
+    require(2 <= folds <= len(city.areas), f"folds must be from 2 to the number of areas, {len(city.areas):,}.")
     parts = np.array_split(np.random.default_rng(seed).permutation(city.areas["area_id"].to_numpy()), folds)
     return [
         _replicate(f"fold {at + 1}", seed, split={"areas": sorted(part), "keep_reports": keep_reports})
@@ -70,13 +57,14 @@ def held_out_areas(city: City, folds: int = 5, *, keep_reports: bool = True, see
 def held_out_types(city: City, *, seed: int = 0) -> list[Trial]:
     """Hold out each rated type's inspections, so that it must be rated from its reports and the other types."""
     require(len(city.rated_types) >= 2, "Holding out a type needs at least two rated types.")
-    return [
-        _replicate(name, seed, split={"types": [name], "keep_reports": True}) for name in city.rated_types
-    ]
+    return [_replicate(name, seed, split={"types": [name], "keep_reports": True}) for name in city.rated_types]
 
 
 def repeated(trials: Sequence[Trial], count: int, **synthetic: Any) -> list[Trial]:
-    """Repeat each trial with new seeds. With ``synthetic=True`` or `semi_synthetic`'s keywords, each gets new ratings."""
+    """Repeat each trial with new seeds.
+
+    With ``synthetic=True``, or any of `semi_synthetic`'s keywords, each repeat gets new synthetic ratings.
+    """
     require(count >= 1, "count must be at least 1.")
     wanted = synthetic.pop("synthetic", bool(synthetic))
     again = [
@@ -84,9 +72,7 @@ def repeated(trials: Sequence[Trial], count: int, **synthetic: Any) -> list[Tria
         for trial in trials
         for at in range(count)
     ]
-    return (
-        [replace(trial, synthetic=synthetic | {"seed": trial.seed}) for trial in again] if wanted else again
-    )
+    return [replace(trial, synthetic=synthetic | {"seed": trial.seed}) for trial in again] if wanted else again
 
 
 def subsampled(
@@ -125,16 +111,11 @@ def search(
 
     A key such as "priors.reach" sets one prior. `StudyResult.best` gives the winning settings.
     """
-    require(
-        grid and all(len(values) for values in grid.values()),
-        "Each setting in the grid needs at least one value.",
-    )
+    require(grid and all(len(values) for values in grid.values()), "Each setting in the grid needs at least one value.")
     (base,), trials = by_date(train, date, seed=seed), []
     for values in product(*grid.values()):
         chosen = dict(zip(grid, values, strict=True))
-        priors = {
-            key.removeprefix("priors."): value for key, value in chosen.items() if key.startswith("priors.")
-        }
+        priors = {key.removeprefix("priors."): value for key, value in chosen.items() if key.startswith("priors.")}
         settings = {key: value for key, value in chosen.items() if not key.startswith("priors.")} | (
             {"priors": priors} if priors else {}
         )

@@ -1,6 +1,7 @@
 """The URBAN paper's figures 2 to 7, for the posterior and the GNN."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,24 +45,17 @@ def _results(found: Reproduction, data: str) -> Figure:
     for at, method in enumerate(METHODS):
         bars, lines = axes[at * columns : at * columns + 2]
         for offset, variant in enumerate(VARIANTS):
-            style = {"color": COLOURS[variant], "label": variant.replace("_", " ")}
+            style: dict[str, Any] = {"color": COLOURS[variant], "label": variant.replace("_", " ")}
             rows = (
                 by_type[(by_type["method"] == method) & (by_type["variant"] == variant)]
                 .set_index("type")
                 .reindex(types)
             )
-            bars.barh(
-                np.arange(len(types)) + 0.27 * (offset - 1), rows["mean"], 0.27, xerr=_spread(rows), **style
-            )
+            bars.barh(np.arange(len(types)) + 0.27 * (offset - 1), rows["mean"], 0.27, xerr=_spread(rows), **style)
             rows = sparse[(sparse["method"] == method) & (sparse["variant"] == variant)]
             if len(rows):
                 lines.errorbar(
-                    np.log10(rows["ratings"]),
-                    rows["mean"],
-                    _spread(rows),
-                    marker="os"[offset],
-                    capsize=3,
-                    **style,
+                    np.log10(rows["ratings"]), rows["mean"], _spread(rows), marker="os"[offset], capsize=3, **style
                 )
         bars.set(
             yticks=range(len(types)),
@@ -128,24 +122,14 @@ def _errors(found: Reproduction) -> Figure:
             if first := found.first(method, variant):
                 rows = held_out(first[1], first[0].cities(found.city)[1])
                 rows = rows[rows["type"].isin(np.array(first[1].training.types)[first[1].training.rated])]
-                errors[variant] = np.sqrt(
-                    ((rows["mean"] - rows["observed"]) ** 2).groupby(rows["area_id"]).mean()
-                )
+                errors[variant] = np.sqrt(((rows["mean"] - rows["observed"]) ** 2).groupby(rows["area_id"]).mean())
         table, (histogram, points) = (
             pd.DataFrame(errors).reindex(columns=list(VARIANTS[:2])),
             axes[2 * at : 2 * at + 2],
         )
         for variant, values in errors.items():
-            histogram.hist(
-                values,
-                np.linspace(0, 3, 31),
-                histtype="step",
-                color=COLOURS[variant],
-                label=variant.replace("_", " "),
-            )
-        histogram.set(
-            xlabel="an area's RMSE, in SDs of a score", ylabel="areas", title=f"(a) {NAMES[method]}"
-        )
+            histogram.hist(values, 30, range=(0, 3), histtype="step", color=COLOURS[variant], label=variant.replace("_", " "))
+        histogram.set(xlabel="an area's RMSE, in SDs of a score", ylabel="areas", title=f"(a) {NAMES[method]}")
         points.axline((0, 0), slope=1, color="grey", linewidth=0.8)
         points.scatter(table["ratings_only"], table["full"], s=8, color=COLOURS["full"])
         points.set(xlabel="RMSE, ratings only", ylabel="RMSE, full", title=f"(b) {NAMES[method]}")
@@ -182,8 +166,6 @@ def _type_frequency(found: Reproduction) -> Figure:
             types = type_clusters(first[1]).dropna()
             each.scatter(np.log10(types["frequency"]), types["pc1"], s=14, color=COLOURS["full"])
             each.set(
-                xlabel="log10 of a type's report frequency",
-                ylabel="first principal component",
-                title=NAMES[method],
+                xlabel="log10 of a type's report frequency", ylabel="first principal component", title=NAMES[method]
             )
     return figure

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from urban_bayes.data.city import City
 from urban_bayes.data.overview import type_overview
 from urban_bayes.decisions.clusters import area_clusters, type_clusters
-from urban_bayes.evaluation.compare import AVERAGE
+from urban_bayes.evaluation.compare import AVERAGE, compare
 from urban_bayes.evaluation.metrics import quantile_groups
 from urban_bayes.files import PathLike
 from urban_bayes.results.estimates import Estimates
@@ -65,19 +67,14 @@ class Reproduction(NamedTuple):
         scores = self.study.scores
         return scores[
             np.all(
-                [
-                    scores[name].isin(value if isinstance(value, tuple) else [value])
-                    for name, value in wanted.items()
-                ],
+                [scores[name].isin(value if isinstance(value, tuple) else [value]) for name, value in wanted.items()],
                 axis=0,
             )
         ]
 
     def first(self, method: str, variant: str = "full") -> tuple[Trial, Estimates] | None:
         """Return the first main trial of a model that finished, on real ratings if there are any."""
-        found = self.rows(experiment="main", method=method, variant=variant).sort_values(["data", "trial"])[
-            "trial"
-        ]
+        found = self.rows(experiment="main", method=method, variant=variant).sort_values(["data", "trial"])["trial"]
         return (self.study.trials[found.iloc[0]], self.study.fit(found.iloc[0])) if len(found) else None
 
 
@@ -110,11 +107,7 @@ def paper_trials(city: City, protocol: Protocol, settings: Mapping[str, Any]) ->
     def models(trials: Sequence[Trial], data: str, experiment: str, variants: Sequence[str]) -> list[Trial]:
         def keywords(method: str, variant: str) -> dict[str, Any]:
             own = (
-                settings
-                if method == "svi"
-                else SPARSE_GNN[data]
-                if (experiment, variant) == ("sparse", "full")
-                else {}
+                settings if method == "svi" else SPARSE_GNN[data] if (experiment, variant) == ("sparse", "full") else {}
             )
             return {**own, "variant": variant}
 
@@ -132,19 +125,14 @@ def paper_trials(city: City, protocol: Protocol, settings: Mapping[str, Any]) ->
         ]
 
     trials = []
-    for data, base, count in (
-        ("semi-synthetic", synthetic, protocol.sparse_trials),
-        ("real", real, len(real)),
-    ):
+    for data, base, count in (("semi-synthetic", synthetic, protocol.sparse_trials), ("real", real, len(real))):
         trials += models(base, data, "main", VARIANTS)
         if base:
             # As in the paper, one type is thinned and the others keep their ratings. It is the most reported.
             inspections = base[0].cities(city)[0].inspections["type"]
             kind = max(inspections.unique(), key=train.by_period.hits.sum(axis=1).__getitem__)
             sizes = [size for size in protocol.sizes if size < np.sum(inspections == kind)]
-            trials += models(
-                designs.subsampled(base[:count], sizes, [city.types[kind]]), data, "sparse", VARIANTS[:2]
-            )
+            trials += models(designs.subsampled(base[:count], sizes, [city.types[kind]]), data, "sparse", VARIANTS[:2])
     alone = [replace(trial, covariates=(name,)) for name in city.covariates for trial in real]
     return trials + models(alone, "real", "univariate", VARIANTS[:1])
 
@@ -161,12 +149,10 @@ def sparse_scores(found: Reproduction, data: str) -> pd.DataFrame:
 def rated_scores(found: Reproduction, data: str) -> pd.DataFrame:
     """Return the main trials' scores by type, with rating metrics for the rated types alone."""
     rows = found.rows(data=data, experiment="main")
-    rated = found.rows(
-        data=data, experiment="main", variant="ratings_only", metric="rating_correlation"
-    ).dropna(subset="value")["type"]
-    return rows[
-        (rows["type"] != AVERAGE) & (rows["type"].isin(rated) | rows["metric"].str.startswith("report"))
-    ]
+    rated = found.rows(data=data, experiment="main", variant="ratings_only", metric="rating_correlation").dropna(
+        subset="value"
+    )["type"]
+    return rows[(rows["type"] != AVERAGE) & (rows["type"].isin(rated) | rows["metric"].str.startswith("report"))]
 
 
 def tables(found: Reproduction) -> dict[str, pd.DataFrame]:
@@ -182,9 +168,7 @@ def tables(found: Reproduction) -> dict[str, pd.DataFrame]:
     return {
         "table1_univariate_coefficients": coefficients("univariate"),
         "table2_data": type_overview(found.city),
-        "table3_results": _averaged(
-            rated[rated["metric"].isin(MAIN_METRICS)], ["data", "metric", "method", "variant"]
-        ),
+        "table3_results": _averaged(rated[rated["metric"].isin(MAIN_METRICS)], ["data", "metric", "method", "variant"]),
         "table4_unrated_types": _by_frequency(found),
         "table5_real_metrics": _averaged(
             rated[(rated["data"] == "real") & ~rated["metric"].str.startswith("report")],
@@ -204,9 +188,7 @@ def recovered(found: Reproduction) -> pd.DataFrame:
     """Return each semi-synthetic coefficient's `estimate` beside its `truth`."""
     rows = found.rows(data="semi-synthetic", experiment="main", variant="full")
     parts = rows["metric"].str.extract("^(true )?coefficient: (.*)")
-    rows = rows.assign(term=parts[1], what=np.where(parts[0].isna(), "estimate", "truth")).dropna(
-        subset="term"
-    )
+    rows = rows.assign(term=parts[1], what=np.where(parts[0].isna(), "estimate", "truth")).dropna(subset="term")
     table = rows.pivot_table("value", ["method", "replicate", "type", "term"], "what").reindex(
         columns=["estimate", "truth"]
     )
@@ -222,10 +204,10 @@ def _averaged(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 def _by_frequency(found: Reproduction) -> pd.DataFrame:
     rows = found.rows(
-        data="semi-synthetic",
-        experiment="main",
-        metric="rating_correlation",
-        variant=("full", "reports_only"),
+        data="semi-synthetic", experiment="main", metric="rating_correlation", variant=("full", "reports_only")
+    )
+    rows = pd.concat(
+        [rows, *map(partial(_with_floor, found), rows.query("method == 'svi' and variant == 'full'")["trial"].unique())]
     )
     rows = rows[
         ~rows["type"].isin(
@@ -233,15 +215,30 @@ def _by_frequency(found: Reproduction) -> pd.DataFrame:
         )
     ].dropna(subset="value")
     periods = found.city.by_period
-    frequency = pd.Series(
-        periods.hits.sum(axis=1) / np.maximum(periods.trials.sum(axis=1), 1), found.city.types
-    )[rows["type"].unique()]
-    quintile = pd.Series(
-        quantile_groups(frequency.to_numpy(), 5) + 1 if len(frequency) else [], frequency.index
-    )
+    frequency = pd.Series(periods.hits.sum(axis=1) / np.maximum(periods.trials.sum(axis=1), 1), found.city.types)[
+        rows["type"].unique()
+    ]
+    quintile = pd.Series(quantile_groups(frequency.to_numpy(), 5) + 1 if len(frequency) else [], frequency.index)
     return _averaged(
-        rows.assign(frequency_quintile=rows["type"].map(quintile)),
-        ["frequency_quintile", "method", "variant"],
+        rows.assign(frequency_quintile=rows["type"].map(quintile)), ["frequency_quintile", "method", "variant"]
+    )
+
+
+def _with_floor(found: Reproduction, trial: int) -> pd.DataFrame:
+    """Score the posterior after applying the protocol's own floor of one report to its chances.
+
+    Where most areas have at most one report of a type, that floor erases the reports from the synthetic
+    rating, which is then little but -theta X / alpha. This shows how much of a score is owed to that.
+    """
+    fit, (_, test, _) = found.study.fit(trial), found.study.trials[trial].cities(found.city)
+    floor = 1 / np.maximum(test.by_period.trials, 3)
+    pooled = fit.coefficients().query("type == 'pooled'")["mean"].to_numpy()
+    predicted = (logit(fit.cells["chance"].to_numpy().clip(floor, 1 - floor)) - test.design() @ pooled[1:]) / pooled[0]
+    scores = compare({"floor": fit.training.cell_table(mean=predicted)}, test, bootstrap=0).query(
+        "metric == 'rating_correlation'"
+    )
+    return scores[["type", "value"]].assign(
+        method="svi", variant="full, with the protocol's floor", replicate=found.study.trials[trial].replicate
     )
 
 

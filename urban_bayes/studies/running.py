@@ -55,12 +55,8 @@ class StudyResult:
         if metric not in set(rows["metric"]):
             raise unknown("metric", metric, rows["metric"].unique())
         rows = rows[rows["metric"] == metric]
-        means = (
-            rows["value"].groupby([repr(self.trials[at].labels) for at in rows["trial"]]).transform("mean")
-        )
-        return self.trials[
-            rows["trial"][means.idxmin() if metric in LOWER_IS_BETTER else means.idxmax()]
-        ].settings
+        means = rows["value"].groupby([repr(self.trials[at].labels) for at in rows["trial"]]).transform("mean")
+        return self.trials[rows["trial"][means.idxmin() if metric in LOWER_IS_BETTER else means.idxmax()]].settings
 
     def fit(self, trial: int) -> Estimates:
         """Open one trial's stored result."""
@@ -94,10 +90,7 @@ def run_study(
     DataWarning
         If some trials failed. They are in `failures`, and are tried again on the next run.
     """
-    require(
-        len(trials) and all(isinstance(each, Trial) for each in trials),
-        "A study is a list of at least one Trial.",
-    )
+    require(len(trials) and all(isinstance(each, Trial) for each in trials), "A study is a list of at least one Trial.")
     digest = city_digest(city)
     files = [Path(store) / f"{trial.key(digest)}.nc" for trial in trials]
     found = {file: scores for file in files if (scores := _stored(file)) is not None}
@@ -115,9 +108,7 @@ def run_study(
             else:
                 result.save(file)
                 with atomic(file.with_suffix(".json")) as scratch:
-                    scratch.write_text(
-                        json.dumps({"version": STORE_VERSION, "scores": scores.to_dict("list")})
-                    )
+                    scratch.write_text(json.dumps({"version": STORE_VERSION, "scores": scores.to_dict("list")}))
                 found[file] = scores
             report(len(found) + len(errors), len(set(files)))
 
@@ -140,11 +131,7 @@ def run_study(
 def _stored(file: Path) -> pd.DataFrame | None:
     """Return a finished trial's scores. They are written last, so a trial without them is run again."""
     try:
-        return (
-            pd.DataFrame(json.loads(file.with_suffix(".json").read_text())["scores"])
-            if file.exists()
-            else None
-        )
+        return pd.DataFrame(json.loads(file.with_suffix(".json").read_text())["scores"]) if file.exists() else None
     except (FileNotFoundError, ValueError, KeyError):
         return None
 

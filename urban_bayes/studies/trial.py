@@ -75,9 +75,7 @@ class Trial:
     def cities(self, city: City) -> tuple[City, City, pd.DataFrame | None]:
         """Return the training and test cities, and the true coefficients if the ratings are synthetic."""
         city = city.window(self.start, self.end)
-        train, test = (city if self.covariates is None else city.with_covariates(self.covariates)).split(
-            **self.split
-        )
+        train, test = (city if self.covariates is None else city.with_covariates(self.covariates)).split(**self.split)
         truth = None
         if self.synthetic is not None:
             train, test, truth = semi_synthetic(train, test, **self.synthetic)
@@ -105,22 +103,17 @@ def run_trial(city: City, trial: Trial) -> Outcome:
                 result = fit_baseline(train, trial.method, **trial.settings)
             if not getattr(result, "converged", True):
                 return Outcome(None, None, result.graded[0].detail)
-            scores = compare(
-                {"model": result}, test, train=train, baselines=(), scoring=trial.scoring, bootstrap=0
-            )
+            scores = compare({"model": result}, test, train=train, baselines=(), scoring=trial.scoring, bootstrap=0)
     except Exception as error:  # one trial must not take the others with it
         return Outcome(None, None, f"{type(error).__name__}: {error}")
     coefficients = result.coefficients()
     tables = [
         scores,
-        coefficients.assign(
-            metric=COEFFICIENT + coefficients["term"].astype("str"), value=coefficients["mean"]
-        ),
+        coefficients.assign(metric=COEFFICIENT + coefficients["term"].astype("str"), value=coefficients["mean"]),
     ]
     tables += [] if truth is None else [truth.assign(metric=COEFFICIENT_TRUTH + truth["term"])]
     return Outcome(
-        result,
-        pd.concat([table[["metric", "type", "value"]] for table in tables if len(table)], ignore_index=True),
+        result, pd.concat([table[["metric", "type", "value"]] for table in tables if len(table)], ignore_index=True)
     )
 
 
@@ -141,19 +134,11 @@ def city_digest(city: City) -> str:
 
 
 def _plain(value: Any) -> Any:
-    return (
-        value.tolist()
-        if hasattr(value, "tolist")
-        else sorted(value)
-        if isinstance(value, set)
-        else repr(value)
-    )
+    return value.tolist() if hasattr(value, "tolist") else sorted(value) if isinstance(value, set) else repr(value)
 
 
 @cache
 def _code_digest() -> str:
     sources = sorted(Path(urban_bayes.__file__).parent.rglob("*.py"))
     libraries = " ".join(version(name) for name in ("jax", "numpyro"))
-    return hashlib.sha256(
-        b"".join([libraries.encode(), *(path.read_bytes() for path in sources)])
-    ).hexdigest()
+    return hashlib.sha256(b"".join([libraries.encode(), *(path.read_bytes() for path in sources)])).hexdigest()

@@ -131,7 +131,7 @@ function choose(area) {
   }
   facts.push(["Data", `${count(layerOf("inspections")[area])} inspections, ${count(layerOf("reports")[area])} reports`]);
   if (missingShares()[area] > 0) facts.push(["Gap in the reports", `${percent(missingShares()[area])} of the time was not observed`]);
-  const title = nameOf(area) === data.ids[area] ? nameOf(area) : `${nameOf(area)} (${data.ids[area]})`;
+  const title = nameOf(area).includes(data.ids[area]) ? nameOf(area) : `${nameOf(area)} (${data.ids[area]})`;
   const list = make("dl", ...facts.flatMap(([term, value]) => [make("dt", term), make("dd", value)]));
   byId("details").replaceChildren(make("h3", title), list);
 }

@@ -1,0 +1,132 @@
+"""run_svi beside slower ways to the same answer, for benchmark.py."""
+
+import sys
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from numpyro.diagnostics import effective_sample_size
+from numpyro.infer import SVI, Trace_ELBO
+from numpyro.infer.autoguide import AutoNormal
+
+import urban_bayes as ub
+from urban_bayes.evaluation.recovery import coverage, rating_correlation
+from urban_bayes.fitting import computing_on, labelled_fit, prepare
+from urban_bayes.gnn.loss import BATCH_ROWS, collapsed_rows
+from urban_bayes.gnn.network import convolution_graph, first_weights, predicted_ratings
+from urban_bayes.inference.device import find_device
+from urban_bayes.inference.nuts import summarise
+from urban_bayes.model.settings import ModelSettings
+from urban_bayes.model.urban import urban
+
+SEED, EPOCHS = 2000, 60
+
+
+def clocked(call: Any) -> tuple[Any, float]:
+    began = time.perf_counter()
+    return jax.block_until_ready(call()), time.perf_counter() - began
+
+
+def schedule(_: str) -> None:
+    """The paper's 60 epochs of row batches, with its dense one-hot input: 20 steps timed, the rest extrapolated."""
+    city, _ = ub.simulate_city(SEED, size="paper")
+    ours, rng, counts = (clocked(lambda: ub.run_svi(city).ratings())[1], np.random.default_rng(0), city.counts())
+    rows, (types, areas) = collapsed_rows(counts, len(city.calendar)), counts.hits.shape
+    weights = first_weights(areas, types, areas, 50, rng) | {
+        "coefficients": np.zeros((types, 1 + len(rows.design)), np.float32)
+    }
+    graph, adam = convolution_graph(city.edges, areas), optax.adam(0.01)
+
+    @jax.jit
+    def step(weights: Any, state: Any, one_hot: Any, kind: Any, area: Any, score: Any, reported: Any) -> Any:
+        def loss(weights: Any) -> Any:
+            rating, own = (
+                predicted_ratings(weights | {"first": one_hot @ weights["first"]}, graph)[kind, area],
+                weights["coefficients"][kind],
+            )
+            logit = own[:, 0] * score + jnp.sum(own[:, 1:] * jnp.asarray(rows.design).T[area], axis=1)
+            return 20 * optax.sigmoid_binary_cross_entropy(logit, reported).mean() + jnp.mean((rating - score) ** 2)
+
+        update, state = adam.update(jax.grad(loss)(weights), state)
+        return optax.apply_updates(weights, update), state
+
+    batch = (
+        jnp.eye(areas),
+        *(rng.integers(size, size=BATCH_ROWS) for size in (types, areas)),
+        *rng.random((2, BATCH_ROWS)),
+    )
+    state, seconds = (weights, adam.init(weights)), []
+    for _ in range(21):
+        state, taken = clocked(partial(step, *state, *batch))
+        seconds.append(taken)
+    steps, each = (EPOCHS * (rows.unrated_periods.sum() + rows.periods.sum()) / BATCH_ROWS, np.median(seconds[1:]))
+    print(
+        f"schedule: {steps:,.0f} steps of {each:.2f} s would take {steps * each / 3600:.1f} h; "
+        f"run_svi took {ours:.1f} s: {steps * each / ours:,.0f} times, extrapolated"
+    )
+
+
+def stock(_: str) -> None:
+    """AutoNormal and svi.run, until it matches our correlation with the truth or stops improving."""
+    city, truth = ub.simulate_city(SEED, size="paper")
+    fit, ours = clocked(lambda: ub.run_svi(city))
+    target, model = rating_correlation(fit, truth)["rated"], ModelSettings()
+    print(f"stock: run_svi took {ours:.1f} s for r {target:.4f}, coverage {coverage(fit, truth).round(2).to_dict()}")
+    with computing_on(find_device("auto")):
+        problem, seconds = clocked(lambda: prepare(city, model))
+        data, key = jax.device_put(problem.inputs), jax.random.key(0)
+        conditioned = partial(urban, settings=model)
+        guide = AutoNormal(conditioned)
+        svi = SVI(conditioned, guide, optax.adam(0.03), Trace_ELBO())
+        state, taken = clocked(lambda: svi.init(key, data))
+        # svi.run, compiled once for all the stages as it would be for one long run.
+        stage = jax.jit(
+            lambda state, data: svi.run(key, 500, data, progress_bar=False, init_state=state, stable_update=True).state
+        )
+        seconds, best = seconds + taken, -1.0
+        for steps in range(500, 10_001, 500):
+            state, taken = clocked(partial(stage, state, data))
+            seconds += taken
+            params = svi.get_params(state)
+            rng = np.random.default_rng(0)
+            names = [name.removesuffix("_auto_loc") for name in params if name.endswith("_auto_loc")]
+            samples = {
+                name: params[f"{name}_auto_loc"]
+                + params[f"{name}_auto_scale"]
+                * rng.standard_normal((200, *params[f"{name}_auto_loc"].shape), np.float32)
+                for name in names
+            }
+            found, drawing = clocked(partial(summarise, samples, key, problem.patterns, data, model))
+            rival = labelled_fit(problem, found, 1, fit.settings, fit.history)
+            score = rating_correlation(rival, truth)["rated"]
+            print(
+                f"  {steps} steps, {seconds + drawing:.0f} s ({(seconds + drawing) / ours:.1f} times): r "
+                f"{score:.4f}, coverage {coverage(rival, truth).round(2).to_dict()}",
+                flush=True,
+            )
+            if score >= target - 0.002 or score < best + 0.002:
+                break
+            best = score
+
+
+def nuts(data: str) -> None:
+    """One short chain on Chicago's first window, extrapolated to 400 effective draws of each coefficient."""
+    warnings.simplefilter("ignore")
+    city = ub.load_city(Path(__file__).parents[2] / "models/chicago.toml", data).window("2011-10-01", "2013-04-01")
+    ours, warmup, draws = clocked(lambda: ub.run_svi(city))[1], 150, 150
+    fit, seconds = clocked(lambda: ub.run_nuts(city, chains=1, warmup=warmup, draws=draws))
+    effective = effective_sample_size(fit.coefficient_draws()[1][None]).min()
+    total = seconds * (warmup + draws * max(1, 400 / effective)) / (warmup + draws)
+    print(
+        f"nuts: {seconds:.0f} s for {effective:.0f} effective draws, so about {total:.0f} s for 400; "
+        f"run_svi took {ours:.1f} s: {total / ours:.0f} times, extrapolated"
+    )
+
+
+{"schedule": schedule, "stock": stock, "nuts": nuts}[sys.argv[1]](sys.argv[2])
