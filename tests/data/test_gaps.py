@@ -1,0 +1,80 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import toy
+from toy import day
+
+import urban_bayes as ub
+from urban_bayes.evaluation.recovery import silenced
+
+
+def without(city, unwanted):
+    return replace(city, reports=city.reports[~unwanted])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_complete_cities_have_no_gaps(seed):
+    assert ub.simulate_city(seed, types=25, sites=300, habit=0.7)[0].gaps == ()
+
+
+def test_a_silent_quarter_is_found(simulated):
+    city, ids = silenced(simulated[0], 0.25)
+    assert sorted(ids) == city.coverage_gaps()["area_ids"][0]
+    assert not city.counts().trials[:, city.areas["area_id"].isin(ids)].any()
+
+
+def test_a_type_that_starts_late_and_a_block_that_stops_early(simulated):
+    city = simulated[0]
+    rows, middle, west = city.reports, city.calendar.start + 250, np.flatnonzero(city.centres[:, 0] < -1500)
+    (gap,) = without(city, (rows["type"] == 6) & (rows["day"] < middle)).silences()
+    assert (gap.types, gap.areas, gap.start) == ([6], None, city.calendar.start)
+    assert 0 <= gap.end - middle <= 2
+    (gap,) = without(city, rows["area"].isin(west) & (rows["day"] >= middle)).silences()
+    assert (gap.areas, gap.end) == (west.tolist(), city.calendar.end)
+    assert 0 <= middle - gap.start <= 2
+
+
+def test_parks_are_not_gaps(simulated):
+    city = simulated[0]
+    park = np.argsort(np.linalg.norm(city.centres, axis=1))[:12]
+    quiet = without(city, city.reports["area"].isin(park))
+    assert len(quiet.silences()) == 1
+    assert (
+        replace(quiet, areas=city.areas.assign(population=np.where(city.areas.index.isin(park), 0, 3000))).silences()
+        == []
+    )
+
+
+def test_areas_seen_in_different_seasons_get_the_same_rate():
+    rng, weeks = np.random.default_rng(0), np.arange(52)
+    area, week = np.nonzero(rng.random((144, 52)) < np.where(weeks < 26, 0.1, 0.5))
+    areas = toy.grid(12)
+    rows = pd.DataFrame({"area_id": areas["area_id"][area], "date": [day(7 * each) for each in week], "type": "Rats"})
+    city = ub.build_city(
+        areas,
+        rows,
+        start=day(0),
+        end=day(364),
+        find_gaps=False,
+        gaps=[{"areas": areas["area_id"][:50], "end": day(182)}],
+    )
+    counts, summer = city.counts(), city.areas["area_id"].isin(areas["area_id"][:50])
+    rates = [counts.hits[0, part].sum() / counts.trials[0, part].sum() for part in (summer, ~summer)]
+    np.testing.assert_allclose(rates, 0.3, atol=0.025)
+    assert city.audit.rows["reports"]["inside a declared gap"] == np.sum((area < 50) & (week < 26))
+
+
+@pytest.mark.parametrize(
+    ("gap", "message"),
+    [
+        ({"areas": ["42"]}, "area in a gap: '42'"),
+        ({"types": ["Rat"]}, "'Rat'. Did you mean 'Rats'"),
+        ({"area": ["01"]}, "mean 'areas'"),
+        ({}, "needs"),
+    ],
+)
+def test_a_bad_gap_is_named(tiny, gap, message):
+    with pytest.raises(ub.InputError, match=message):
+        tiny.with_gaps([gap])

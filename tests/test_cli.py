@@ -1,0 +1,81 @@
+import sys
+import warnings
+
+import pandas as pd
+import pytest
+import toy
+
+import urban_bayes as ub
+from urban_bayes.cli import main
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["urban-bayes", *map(str, arguments)])
+        with warnings.catch_warnings(action="default", category=UserWarning), pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, "".join(capsys.readouterr())
+
+    return command
+
+
+def test_the_demo_and_a_report_from_its_fit_alone(run, tmp_path, fit):
+    code, printed = run("demo", "--out", "out")
+    assert code == 0
+    assert all(words in printed for words in ("Coefficients", "Worst areas", "Checks", "kriging"))
+    assert {"fit.nc", "coefficients.csv", "ratings.csv", "ratings.gpkg", "report.html"} <= {
+        path.name for path in (tmp_path / "out").iterdir()
+    }
+    assert pd.read_csv(tmp_path / "out/coefficients.csv")["mean"].tolist() == pytest.approx(
+        fit.coefficients()["mean"].tolist(), abs=1e-5
+    )
+    assert run("report", "out/fit.nc", "--out", "again")[0] == 0
+    assert "This city is simulated" in (tmp_path / "again/report.html").read_text(encoding="utf-8")
+
+
+def test_fit_on_a_saved_city(run, simulated, fit):
+    simulated[0].save("city.nc")
+    assert run("fit", "city.nc", "--end", "2023-02-13")[0] == 0
+    pd.testing.assert_frame_equal(ub.load_fit("results/fit.nc").ratings(), fit.ratings())
+    code, printed = run("fit", "city.nc", "--max-steps", 50, "--out", "early")
+    assert (code, "did not converge" in printed) == (3, True)
+
+
+@pytest.mark.slow
+def test_compare_with_someone_elses_predictions(run, simulated, fit):
+    simulated[0].save("city.nc")
+    ub.write_outputs(fit, "results")
+    code, printed = run("compare", "city.nc", "--carried", "--predictions", "mine=results/ratings.csv")
+    assert (code, "gnn_reports_only" in printed) == (0, True)
+    assert (
+        pd.read_csv("results/compare/comparison.csv")
+        .query("model == 'mine' and metric == 'rating_rmse'")["difference"]
+        .abs()
+        .max()
+        < 1e-4
+    )
+
+
+def test_init_then_check(run, tmp_path):
+    toy.grid().to_file("areas.geojson")
+    toy.events()[0].assign(type="[/bold]\x1b[2J").to_csv("311.csv", index=False)
+    assert run("init", ".")[0] == 0
+    code, printed = run("check", "city.toml", "--save", "city.nc")
+    assert (code, "500 reports read, 500 kept" in printed, "[/bold]" in printed, "\x1b[2J" in printed) == (
+        0,
+        True,
+        True,
+        False,
+    )
+    assert len(ub.load_city("city.nc").reports) == 500
+    assert "exists already" in run("init", ".")[1]
+
+
+@pytest.mark.parametrize("command", ["check", "fit", "compare", "fetch", "report", "init"])
+def test_bad_input_gets_one_line(run, command):
+    code, printed = run(command, "missing.toml")
+    assert (code, printed.count("\n")) == (1, 1)
+    assert printed.startswith("Error: There is no")
