@@ -30,8 +30,9 @@ SELECT: dict[Kind, str] = {
     "text": _TEXT,
     # Cut at the minutes, so that few distinct values are left to parse.
     "date": f"split_part({_TEXT}, ':', 1) || CASE WHEN contains(CAST({{0}} AS VARCHAR), ':') THEN ':' ELSE '' END",
-    "degrees": "coalesce(TRY_CAST({0} AS DOUBLE), "
-    "TRY_CAST(replace(replace(trim(CAST({0} AS VARCHAR)), ',', '.'), '\u2212', '-') AS DOUBLE))",
+    # Failing a plain number: a decimal comma, or a minus as accounting formats write it.
+    "degrees": "coalesce(TRY_CAST({0} AS DOUBLE), TRY_CAST(regexp_replace(translate(trim(CAST({0} AS VARCHAR)), "
+    "',\u2212()', '.--'), '^([0-9.]+)-$', '-\\1') AS DOUBLE))",
 }
 
 

@@ -128,7 +128,9 @@ def _errors(found: Reproduction) -> Figure:
             axes[2 * at : 2 * at + 2],
         )
         for variant, values in errors.items():
-            histogram.hist(values, 30, range=(0, 3), histtype="step", color=COLOURS[variant], label=variant.replace("_", " "))
+            histogram.hist(
+                values, 30, range=(0, 3), histtype="step", color=COLOURS[variant], label=variant.replace("_", " ")
+            )
         histogram.set(xlabel="an area's RMSE, in SDs of a score", ylabel="areas", title=f"(a) {NAMES[method]}")
         points.axline((0, 0), slope=1, color="grey", linewidth=0.8)
         points.scatter(table["ratings_only"], table["full"], s=8, color=COLOURS["full"])
