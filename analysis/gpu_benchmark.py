@@ -57,6 +57,7 @@ def grid_counts(side: int, rng: np.random.Generator) -> Counts:
             "trials": WEEKS // 2,
         }
     )
+    spells = spells.assign(opening_hits=0, opening_trials=0)
     links = np.vstack([np.column_stack([each[:-1].ravel(), each[1:].ravel()]) for each in (grid, grid.T)])
     centres = np.column_stack(np.divmod(grid.ravel(), side))
     return Counts(covariates.T, links, centres, hits, np.full_like(hits, WEEKS), sites, spells, np.zeros((TYPES, 0)))

@@ -1,4 +1,4 @@
-"""The posterior against the GNN and kriging on simulated cities. python analysis/rivals.py [--cities 5]"""
+"""The posterior against the GNN and kriging on simulated cities. python analysis/rivals.py [--cities 3]"""
 
 import argparse
 
@@ -33,11 +33,11 @@ def correlations(city: ub.City, truth: object, gnn: bool) -> pd.DataFrame:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cities", type=int, default=5, help="for each scenario")
+    parser.add_argument("--cities", type=int, default=3, help="for each scenario, and three times as many of one type")
     parser.add_argument("--first-seed", type=int, default=1000)
     args = parser.parse_args()
     for name, scenario in SCENARIOS.items():
-        seeds = range(args.first_seed, args.first_seed + args.cities)
+        seeds = range(args.first_seed, args.first_seed + args.cities * (3 if scenario.get("types") == 1 else 1))
         tables = pd.concat(
             [correlations(*ub.simulate_city(seed, **scenario), scenario.get("types") != 1) for seed in seeds]
         )

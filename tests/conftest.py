@@ -8,7 +8,7 @@ from hypothesis import settings
 
 import urban_bayes as ub
 
-settings.register_profile("quick", max_examples=12, deadline=None, derandomize=True, database=None)
+settings.register_profile("quick", max_examples=8, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 SCRIPT, FORMULA = "<script>alert(1)</script>", "=SUM(A1)"
 

@@ -120,13 +120,14 @@ def test_reports_go_to_the_nearest_inspected_site_and_ratings_carry_forwards():
     )
     city = ub.build_city(grid(), reports, inspections, end=day(28))
     assert city.counts().spells[["hits", "trials"]].to_numpy().tolist() == [[1, 2], [1, 1], [1, 4]]
-    assert type_overview(ub.build_city(grid(), reports, inspections, match_distance=15))["reports_at_sites"][0] == 3
+    assert type_overview(ub.build_city(grid(), reports, inspections, match_distance=15))["reports_at_sites"][0] == 1
+    assert city.counts().site_reports()[["hits", "trials"]].to_numpy().tolist() == [[1, 2], [1, 3]]
 
 
 def test_a_line_is_in_the_area_with_most_of_it_and_takes_reports_along_it():
     line = shapely.LineString([(toy.WEST + 0.008, 41.805), (toy.WEST + 0.019, 41.805)])
     visits = pd.DataFrame({"date": day(0), "type": "Rats", "site_id": "a", "rating": [1, 2], "wkt": line.wkt})
-    near, far = ({"lon": toy.WEST + 0.0085, "lat": 41.805 + metres * toy.METRE} for metres in (20, 40))
+    near, far = ({"date": day(7), "lon": toy.WEST + 0.0085, "lat": 41.805 + metres * toy.METRE} for metres in (20, 40))
     city = ub.build_city(grid(), reports_at(near, far), ub.read_inspections(visits, location="wkt"))
     assert (city.inspections["area"].tolist(), type_overview(city)["reports_at_sites"][0]) == ([1, 1], 1)
 
@@ -173,6 +174,22 @@ def test_row_order_does_not_change_a_city(seed):
 
 
 REPORTS, INSPECTIONS = toy.events()
+
+
+def test_ids_that_name_nothing_lose_no_rows_and_make_no_sites():
+    inspections = INSPECTIONS.assign(id=INSPECTIONS["site_id"], site_id="0")
+    city = ub.build_city(grid(), REPORTS.assign(id="N/A"), inspections.drop_duplicates(["id", "type", "date"]))
+    assert (left_out(city), left_out(city, "inspections"), city.inspections["site"].is_unique) == ({}, {}, True)
+
+
+def test_a_type_with_one_inspection_counts_as_unrated():
+    city = ub.build_city(grid(), REPORTS, pd.concat([INSPECTIONS, INSPECTIONS[:1].assign(type="Noise")]))
+    assert (city.counts().rated.tolist(), "count as unrated: 'Noise'" in str(city.audit)) == ([False, True, True], True)
+
+
+def test_a_mistyped_filter_is_pointed_out():
+    with pytest.warns(ub.DataWarning, match="Did you mean 'Potholes'"):
+        ub.read_reports(REPORTS, keep={"type": ["Rats", "Pothles"]})
 
 
 @pytest.mark.parametrize(

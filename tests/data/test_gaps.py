@@ -36,6 +36,14 @@ def test_a_type_that_starts_late_and_a_block_that_stops_early(simulated):
     assert 0 <= middle - gap.start <= 2
 
 
+def test_the_test_period_does_not_decide_the_training_gaps(simulated):
+    city = simulated[0]
+    sparse = without(city, (city.reports["day"] < city.calendar.start + 120) & (city.reports.index % 1000 > 0))
+    sparse = sparse.with_gaps(sparse.silences())
+    assert sparse.gaps
+    assert sparse.split("2022-05-01")[0].gaps == ()
+
+
 def test_parks_are_not_gaps(simulated):
     city = simulated[0]
     park = np.argsort(np.linalg.norm(city.centres, axis=1))[:12]

@@ -34,6 +34,8 @@ SAVED = {
     "title.csv": "Inspections, 2024\n\nExported today,,,,,\n" + text(),
     "empty rows.csv": text().replace("\n", "\n,,,,,\n\n", 3),
     "upper [1].csv": text(INSPECTIONS.rename(columns=str.upper)),
+    "mixed line ends.csv": text().replace("\n", "\r\n", 9),
+    "accounting.csv": text(INSPECTIONS.assign(lon=[f"({-each})" for each in INSPECTIONS["lon"]])),
     "index.csv": INSPECTIONS.to_csv(),
     "short rows.csv": text().replace("rating\n", "rating,note\n"),
     "newlines.csv": text(INSPECTIONS.assign(note='a "b",\nc')),

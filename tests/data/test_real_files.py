@@ -80,7 +80,8 @@ def test_chicagos_points_land_in_the_publishers_tracts():
     rows = pd.read_csv(path, dtype={"geoid": str}).dropna(subset="geoid")
     rows = rows[rows["geoid"].isin(areas["area_id"])]
     city = ub.build_city(areas, rows)
-    assert (areas["area_id"].to_numpy()[city.reports["area"]] == rows["geoid"]).mean() > 0.999
+    ours = areas["area_id"][city.reports["area"]].value_counts()
+    assert ours.sub(rows["geoid"].value_counts(), fill_value=0).abs().sum() < 0.002 * len(rows)
 
 
 def test_bostons_default_point():

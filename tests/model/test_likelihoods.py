@@ -69,7 +69,7 @@ def test_reports_at_sites(drawn, tiny):
     for (name, site, area), visits in inspections.groupby(["type", "site_id", "area"]):
         kind, heard = ORDER.index(name), set(reports["week"][(reports["type"] == name) & (reports["site_id"] == site)])
         trust = between[kind] ** 2 / (between[kind] ** 2 + within[kind] ** 2 / len(visits))
-        for week in range(visits["week"].min(), 8):
+        for week in range(visits["week"].min() + (form == "level"), 8):
             last = visits["z"][visits["week"] == visits["week"][visits["week"] <= week].max()].mean()
             level = centre[kind, area] + trust * (visits["z"].mean() - centre[kind, area]) if form == "level" else last
             logit = (

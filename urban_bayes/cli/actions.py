@@ -10,7 +10,6 @@ import typer
 
 import urban_bayes as ub
 from urban_bayes.cli.printing import say, show_comparison, show_files, show_fit
-from urban_bayes.data.calendar import iso
 from urban_bayes.data.city import City
 from urban_bayes.data.loading import settings_of
 from urban_bayes.errors import require
@@ -69,7 +68,7 @@ def fit_and_compare(
     scoring: Any = "inspections",
 ) -> None:
     """Fit the posterior and the GNN before a date, and score them and the baselines after it."""
-    train, test = city.split(split or iso(city.calendar.last_quarter()))
+    train, test = city.split(split or city.last_quarter())
     given = dict(_named(each, test) for each in others)
     say(f"Training on {train.calendar}, testing on {test.calendar}.")
     shared = {name: settings[name] for name in ("seed", "device") if name in settings}

@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import geopandas as gpd
@@ -123,6 +124,7 @@ def assemble(
     for what in tables:
         tables[what], unmatched = placing.place(tables[what], areas, what, default_points)
         notes += unmatched
+    notes += sites.without_placeholder_ids(tables)
     located = tables["inspections"]
     for what in tables:
         tables[what] = placing.without_unplaced(sites.borrow_areas(tables[what], located), tallies[what])
@@ -170,11 +172,18 @@ def assemble(
         inspections=inspections,
         site_shapes=shapes,
         match_distances=distances,
-        reports_observed=observed,
+        finds_gaps=find_gaps,
+        reports_observed=observed & np.isin(np.arange(len(types)), reports["type"].unique())[:, None],
         inspections_observed=observed,
         audit=Audit({what: dict(tally) for what, tally in tallies.items()}, tuple(notes + fill_notes)),
     )
     city.check_ratings_vary()
+    if too_few := city.barely_rated():
+        note = (
+            "These types have too few inspections to compare areas, and count as unrated: "
+            f"{listing(types[at] for at in too_few)}."
+        )
+        city = replace(city, audit=replace(city.audit, notes=(*city.audit.notes, note)))
     city = city.with_hierarchy(hierarchy).with_gaps(gaps)
     found = city.silences() if find_gaps else []
     if found:

@@ -82,10 +82,6 @@ class Calendar:
         """Return each day's period, counted from the window's first."""
         return self._number(days) - self._number(np.array(self.start))
 
-    def last_quarter(self) -> int:
-        """Return the first day of the last quarter of the periods, the default test window."""
-        return int(self.bounds()[max(1, 3 * len(self) // 4)])
-
     def bounds(self) -> np.ndarray:
         """Return the first day of each whole period, and of the one after the last."""
         numbers = self._number(np.array(self.start)) + np.arange(len(self) + 1)

@@ -14,6 +14,7 @@ import pandas as pd
 from urban_bayes.data.audit import Audit, Tally
 from urban_bayes.data.calendar import Calendar, iso, to_day
 from urban_bayes.data.collapse import Reported, area_reports, collapse
+from urban_bayes.data.columns import as_list
 from urban_bayes.data.covariates import z_scores
 from urban_bayes.data.gaps import Gap, declared_gap, inside_gaps
 from urban_bayes.data.hierarchy import Edges, Hierarchy, hierarchy_edges
@@ -73,6 +74,7 @@ class City:
     audit: Audit
     gaps: tuple[Gap, ...] = ()
     hierarchy: Edges = ()
+    finds_gaps: bool = True
     simulated: bool = False
     site_reports_only: bool = False
 
@@ -182,10 +184,23 @@ class City:
         scale = pd.DataFrame({"mean": by_type.mean(), "sd": by_type.std(ddof=0)}).reindex(range(len(self.types)))
         return scale.set_axis(list(self.types))
 
+    def barely_rated(self) -> list[int]:
+        """Return the types with under five inspections, all alike. Beside a type that varies, they count as unrated."""
+        ratings = self.inspections.groupby("type")["rating"].agg(["size", "min", "max"])
+        alike = ratings["min"] == ratings["max"]
+        return [] if alike.all() else ratings.index[alike & (ratings["size"] < 5)].tolist()
+
+    def last_quarter(self) -> str:
+        """Return the default date for a split: three quarters of the way to the last inspection."""
+        last = self.inspections["day"].max() + 1 if len(self.inspections) else self.calendar.end
+        calendar = replace(self.calendar, end=int(last))
+        return iso(calendar.bounds()[max(1, 3 * len(calendar) // 4)])
+
     def check_ratings_vary(self) -> None:
         """Refuse a type whose inspections all gave one rating, since it has no z-scores."""
-        distinct = self.inspections.groupby("type")["rating"].nunique()
-        constant = [self.types[at] for at in distinct.index[distinct == 1]]
+        ratings = self.inspections.groupby("type")["rating"]
+        distinct = 1 + (ratings.min() < ratings.max())
+        constant = [self.types[at] for at in distinct.index[distinct == 1].difference(self.barely_rated())]
         require(
             not constant,
             f"The rating is constant for {listing(constant)} from {self.calendar}, so it cannot tell areas apart. "
@@ -238,7 +253,11 @@ class City:
         require(sum(each is not None for each in (date, areas, types)) == 1, "Split by one of date, areas and types.")
         if date is not None:
             require(not keep_reports, "keep_reports goes with a split by areas or types.")
-            return self.window(end=date), self.window(start=date)
+            train = self.window(end=date)
+            if self.finds_gaps:  # what counts as silence must not depend on the test period
+                train = replace(train, gaps=tuple(gap for gap in self.gaps if gap.declared))
+                train = replace(train, gaps=(*train.gaps, *train.silences()))
+            return train, self.window(start=date)
         held = np.zeros_like(self.reports_observed)
         if areas is not None:
             held[:, _positions("area", areas, self.areas["area_id"].tolist())] = True
@@ -257,7 +276,9 @@ class City:
 
     def subsample(self, size: int | float, *, types: Iterable[str] | None = None, seed: int = 0) -> "City":
         """Keep a random number (an int) or share (a float) of the inspections of each type, or of some types."""
-        require(size > 0 and (isinstance(size, int) or size <= 1), f"Cannot keep {size} of the inspections.")
+        require(
+            size > 0 and (isinstance(size, int | np.integer) or size <= 1), f"Cannot keep {size} of the inspections."
+        )
         thinned = range(len(self.types)) if types is None else _positions("type", types, self.types)
         kind = self.inspections["type"]
         rank = pd.Series(np.random.default_rng(seed).random(len(kind))).groupby(kind).rank(pct=isinstance(size, float))
@@ -301,7 +322,7 @@ class City:
 
 def _positions(what: str, names: Iterable[str], known: Sequence[str]) -> list[int]:
     lookup = {name: at for at, name in enumerate(known)}
-    wanted = [names] if isinstance(names, str) else [str(name) for name in names]
+    wanted = [str(name) for name in as_list(names)]
     for name in wanted:
         if name not in lookup:
             raise unknown(what, name, known)

@@ -27,8 +27,11 @@ def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Co
     A partial period counts as a whole trial if it has a report, and otherwise for its share.
     """
     found = city.by_period
-    hits, trials = found.hits * reports, found.trials * reports
+    # With no report of a type at all, a fit cannot tell a quiet city from a feed that has not started.
+    hits, trials = found.hits * reports, found.trials * found.hits.any(axis=1, keepdims=True) * reports
     visits = city.inspections[: None if inspections else 0]
+    if too_few := city.barely_rated():
+        visits = visits[~visits["type"].isin(too_few)]
     scale = city.rating_scale()
     score = (visits["rating"] - scale["mean"].to_numpy()[visits["type"]]) / scale["sd"].to_numpy()[visits["type"]]
     numbers, site = np.unique(visits["site"], return_inverse=True)
@@ -43,11 +46,12 @@ def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Co
     last = spells["site"] != spells["site"].shift(-1)
     spells["end"] = np.where(last, len(city.calendar), spells["period"].shift(-1)).astype(int)
     cell = sites["type"].to_numpy()[spells["site"]], sites["area"].to_numpy()[spells["site"]]
-    spell_hits, spell_trials = _spell_reports(city, spells, numbers, found.seen.pattern[cell], found)
+    reported = _spell_reports(city, spells, numbers, found.seen.pattern[cell], found)
     fed = trials[cell] > 0
     elapsed = np.append(0, np.cumsum(city.calendar.shares()))
+    carried = elapsed[spells["end"]] - elapsed[spells["period"]]
     spells = spells[["site", "period", "score"]].assign(
-        periods=elapsed[spells["end"]] - elapsed[spells["period"]], hits=spell_hits * fed, trials=spell_trials * fed
+        periods=carried, **{name: each * fed for name, each in reported.items()}
     )
     if city.site_reports_only:
         trials[city.inspections["type"], city.inspections["area"]] = 0
@@ -89,8 +93,7 @@ def area_reports(city: "City") -> Reported:
     shape, (cell, period) = city.reports_observed.shape, report_periods(city)
     seen = exposure(city.gaps, city.calendar, shape)
     hits = np.bincount(cell, minlength=np.prod(shape)).reshape(shape).astype(float)
-    # A type that has no report at all has no feed, which is not the same as a city without complaints.
-    observed = city.reports_observed & hits.any(axis=1, keepdims=True)
+    observed = city.reports_observed
     season = Seasons(np.ones((shape[0], len(city.calendar))), np.zeros((shape[0], len(city.calendar))))
     gapped = np.bincount(seen.types, (seen.shares < city.calendar.shares() - 1e-9).any(axis=1))[:, None] > 0
     if gapped.any() and len(cell):
@@ -108,9 +111,9 @@ def area_reports(city: "City") -> Reported:
 
 def _spell_reports(
     city: "City", spells: pd.DataFrame, numbers: np.ndarray, pattern: np.ndarray, found: Reported
-) -> tuple[np.ndarray, np.ndarray]:
+) -> dict[str, np.ndarray]:
     if spells.empty:
-        return np.zeros(0), np.zeros(0)
+        return dict.fromkeys(("hits", "trials", "opening_hits", "opening_trials"), np.zeros(0))
     shares, factor, periods = found.seen.shares, found.seasons.factor[found.seen.types], len(city.calendar)
     elapsed = np.pad(np.cumsum(factor * shares, axis=1), ((0, 0), (1, 0)))
     trials = elapsed[pattern, spells["end"]] - elapsed[pattern, spells["period"]]
@@ -120,9 +123,17 @@ def _spell_reports(
     keys = distinct(np.searchsorted(numbers, site[matched]) * periods + period)
     site, period = np.divmod(keys, periods)
     spell = np.searchsorted((spells["site"] * periods + spells["period"]).to_numpy(), keys, side="right") - 1
-    # A rating is carried forwards only, so reports before a site's first inspection belong to its area alone.
+    # A rating is carried forwards only, so reports in periods before a site's first inspection belong to its area alone.
     carried = (spell >= 0) & (spells["site"].to_numpy()[spell] == site)
     spell, period = spell[carried], period[carried]
     hits = np.bincount(spell, minlength=len(spells))
     rest = np.bincount(spell, (factor * (1 - shares))[pattern[spell], period], len(spells))
-    return hits, np.maximum(trials + rest, hits)
+    first, opening = spells["period"].to_numpy(), (spells["site"] != spells["site"].shift()).to_numpy()
+    opening_hits = np.bincount(spell, period == first[spell], len(spells)) * opening
+    opening_trials = factor[pattern, first] * np.maximum(shares[pattern, first], opening_hits) * opening
+    return {
+        "hits": hits,
+        "trials": np.maximum(trials + rest, hits),
+        "opening_hits": opening_hits,
+        "opening_trials": opening_trials,
+    }

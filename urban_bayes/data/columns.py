@@ -19,7 +19,9 @@ class Strict(BaseModel):
 
 def as_list(names: Iterable[str] | None) -> list[str]:
     """Return one name or several as a list."""
-    return [] if names is None else [names] if isinstance(names, str) else list(names)
+    return (
+        [] if names is None else list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    )
 
 
 class ReportColumns(Strict):
@@ -47,6 +49,8 @@ class ReportColumns(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> "ReportColumns":
+        if self.label == "TODO":
+            raise ValueError("replace the label TODO with the type of these rows")
         if (self.x is None) != (self.y is None):
             raise ValueError("x and y go together")
         if self.x is not None and self.crs is None:

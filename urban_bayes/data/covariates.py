@@ -19,7 +19,8 @@ def measured(column: pd.Series, where: str, decimal: Decimal | None = None, comm
     if column.dtype.kind in "biuf":
         values = column.astype(float)
     else:
-        labels = column.astype("str").astype("category")
+        # The Census writes "2,500-" for 2,500 or less.
+        labels = column.astype("str").str.replace(r"^([\d,]*00|1939)-$", r"\1", regex=True).astype("category")
         values = parse_numbers(labels, where, decimal, commas)
         words = labels[values.isna() & ~among(labels, ["", "-", "n", "(x)", "**", "***", "null", "n/a", "nan"])]
         require(
@@ -52,6 +53,12 @@ def fill_covariates(
         if name not in areas:
             raise unknown("covariate", name, areas.columns.difference(RESERVED))
         raw = measured(areas[name], f"the covariate {name!r}").to_numpy()
+        require(
+            name != "population" or name not in logged or not (raw == 0).any(),
+            "Some areas have a population of 0, which has no log. Give that covariate another name than 'population'.",
+        )
+        if name in logged and np.sum(raw > 1000) > len(raw) / 2:  # among incomes, a 1 stands for a suppressed value
+            raw = np.where(raw == 1, np.nan, raw)
         values = np.log(np.where(raw > 0, raw, np.nan)) if name in logged else raw.copy()
         gaps = np.isnan(values)
         require(gaps.mean() <= 0.5, f"The covariate {name!r} is missing for {gaps.sum():,} of {len(gaps):,} areas.")

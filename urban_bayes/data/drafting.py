@@ -17,7 +17,7 @@ SHAPE_FILES = (".geojson", ".shp", ".gpkg", ".zip", ".fgb", ".kml", ".gml", ".ge
 TABLE_FILES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".xls", ".ods", ".json", ".jsonl")
 # The usual headers for each key, best first.
 GUESSES = {
-    "date": "created_date, requested_datetime, open_dt, date_requested, creation_date, inspection_date, opened, date",
+    "date": "created_date, requested_datetime, open_dt, date_requested, creation_date, opened, date, inspection_date",
     "type": "complaint_type, request_type, service_name, sr_type, type, category, problem",
     "lon": "longitude, lon, lng, long",
     "lat": "latitude, lat",
@@ -48,7 +48,9 @@ def draft_spec(paths: Sequence[Path], folder: Path) -> str:
     by_header: dict[tuple[str, ...], list[tuple[Path, pd.DataFrame]]] = {}
     for path in (each for each in files if each.suffix.lower() in TABLE_FILES):
         rows = preview(path)
-        by_header.setdefault(tuple(rows.columns), []).append((path, rows))
+        # Files are parts of one source if their headers match, unless only their names can tell their types apart.
+        untyped = _date_column(rows) and not _guess("type", list(rows))
+        by_header.setdefault((*rows.columns, re.sub(r"\d+", "", path.name) if untyped else ""), []).append((path, rows))
 
     def relative(found: Sequence[Path]) -> str:
         names = [Path(os.path.relpath(path, folder)).as_posix() for path in found]
@@ -110,7 +112,7 @@ def _keys(rows: pd.DataFrame, keys: Sequence[str]) -> list[str]:
 
 def _date_column(rows: pd.DataFrame) -> str | None:
     return _guess("date", list(rows)) or next(
-        (name for name in rows if re.search(r"(^|[\W_])date|date$", name.lower())), None
+        (name for name in rows if re.search(r"(?i:^|[\W_])(?i:date)|[a-z]Date", name)), None
     )
 
 
@@ -147,7 +149,7 @@ def _event_table(rows: pd.DataFrame, path: str) -> list[str]:
     rows = rows.loc[:, ~rows.columns.duplicated()]
     header = list(rows)
     rating = _guess("rating", header)
-    inspections = bool(rating) or any("inspection" in name.lower() for name in header)
+    inspections = bool(rating) or "inspection" in str(_date_column(rows)).lower()
     lines = ["[[inspections]]" if inspections else "[[reports]]", path, f"date = {_toml(_date_column(rows))}"]
     lines += _keys(rows, ["type"]) or [
         f'label = "TODO" # the type of these rows{", as the reports name it" if inspections else ""}'
@@ -164,6 +166,10 @@ def _event_table(rows: pd.DataFrame, path: str) -> list[str]:
         lines += [
             f"rating = {_toml(rating or 'TODO')}",
             "lower_is_better = false # TODO: true for a count of violations",
+        ]
+        lines += [
+            "proactive = false # TODO: true if some inspections answer complaints",
+            '# keep = { COLUMN = ["label"] }',
         ]
         if rating and not _numeric(rows[rating]):
             labels = rows[rating].value_counts().index[:30]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from urban_bayes.data.calendar import Calendar, iso, to_day
+from urban_bayes.data.columns import as_list
 from urban_bayes.data.limits import MOST_GAPS
 from urban_bayes.data.values import fold, positions, relabel
 from urban_bayes.errors import listing, require, unknown
@@ -68,7 +69,7 @@ def declared_gap(given: dict[str, Any], ids: pd.Series, types: Sequence[str], ca
     def found(key: str, known: pd.Series, form: Any) -> list[int] | None:
         if given.get(key) is None:
             return None
-        names = pd.Series([given[key]] if isinstance(given[key], str | int) else list(given[key]), dtype="str")
+        names = pd.Series(as_list(given[key]), dtype="str")
         require(len(names), f"A gap's list of {key} is empty. Leave the key out to mean all of them.")
         at = positions(relabel(names, form), known.map(form))
         if (at < 0).any():

@@ -1,5 +1,8 @@
 """Reports and inspections, out of a city's exports and into the columns that `build_city` takes."""
 
+import warnings
+from collections.abc import Sequence
+from difflib import get_close_matches
 from functools import reduce
 from typing import Any
 
@@ -12,8 +15,8 @@ from urban_bayes.data.dates import parse_dates
 from urban_bayes.data.locations import parse_locations, to_degrees
 from urban_bayes.data.tables import Column, Source, Table, read_table
 from urban_bayes.data.validation import validate
-from urban_bayes.data.values import SHORTENED, among, clean_id, clean_ids, fold, parse_numbers, relabel
-from urban_bayes.errors import listing, require
+from urban_bayes.data.values import NO_VALUE, SHORTENED, among, clean_id, clean_ids, fold, parse_numbers, relabel
+from urban_bayes.errors import DataWarning, listing, require
 
 TALLY = "urban_bayes.tally"
 LEVEL = "level_"
@@ -52,6 +55,9 @@ def read_inspections(source: Source, **columns: Any) -> pd.DataFrame:
 
 def read_events(source: Source, columns: ReportColumns) -> pd.DataFrame:
     """Read either kind of table."""
+    if isinstance(source, pd.DataFrame) and "geometry" in source and not (columns.location or columns.x):
+        crs = getattr(source, "crs", None)
+        columns = columns.model_copy(update={"location": "geometry", "crs": columns.crs or (crs and crs.to_wkt())})
     table = read_table(source, _wanted(columns), columns.encoding)
     rows = table.rows
     # Rows that an earlier read left out still count, unless the user has changed the table since.
@@ -62,7 +68,9 @@ def read_events(source: Source, columns: ReportColumns) -> pd.DataFrame:
         rows, tally[READ] = rows[~empty], tally[READ] - int(empty.sum())
     for verb, filters in (("keep", columns.keep), ("drop", columns.drop)):
         for at, (name, labels) in enumerate(filters.items()):
-            listed = among(rows[f"{verb}{at}"], labels if isinstance(labels, list) else [labels])
+            labels = labels if isinstance(labels, list) else [labels]
+            listed = among(rows[f"{verb}{at}"], labels)
+            _warn_of_typos(labels, rows[f"{verb}{at}"].cat.categories, name)
             rows = tally.without(rows, listed != (verb == "keep"), f"filtered out by {name}")
 
     table = table._replace(rows=rows)
@@ -87,13 +95,23 @@ def read_events(source: Source, columns: ReportColumns) -> pd.DataFrame:
     return tidy
 
 
+def _warn_of_typos(labels: Sequence[object], found: Sequence[str], column: str) -> None:
+    asked = {fold(each) for each in labels}
+    others = {fold(each): each for each in found if fold(each) not in asked}
+    for label in sorted(asked - {fold(each) for each in found}):
+        if near := get_close_matches(label, others, n=1, cutoff=0.85):
+            warnings.warn(
+                f"No row has {label!r} in {column}. Did you mean {others[near[0]]!r}?", DataWarning, stacklevel=4
+            )
+
+
 def _wanted(columns: ReportColumns) -> dict[str, Column]:
     wanted = {"date": Column((columns.date, OPEN311["date"]) if columns.date == "date" else columns.date, "date")}
     if columns.x and columns.y:
         wanted |= {"x": Column(columns.x), "y": Column(columns.y)}
     if columns.location:
         wanted["location"] = Column(columns.location)
-    if columns.lon or columns.lat or not (columns.x or columns.location):
+    if columns.lon or columns.lat or not (columns.x or columns.location not in (None, "geometry")):
         wanted["lon"] = Column(
             columns.lon or ("lon", "longitude", "lng", OPEN311["lon"]), "degrees", bool(columns.lon or columns.lat)
         )
@@ -102,7 +120,8 @@ def _wanted(columns: ReportColumns) -> dict[str, Column]:
     if columns.type is None and columns.label is None:
         wanted["type0"] = Column(("type", OPEN311["type"]))
     wanted["site_id0"] = Column("site_id", required=False)
-    wanted["id0"] = Column(("id", OPEN311["id"]), "text", required=False)
+    if "id" not in map(fold, as_list(columns.site_id)):
+        wanted["id0"] = Column(("id", OPEN311["id"]), "text", required=False)
     lists = {"type": columns.type, "site_id": columns.site_id, "id": columns.id, "hierarchy": columns.hierarchy}
     lists |= {"keep": list(columns.keep), "drop": list(columns.drop), "rating": getattr(columns, "rating", None)}
     for key, names in lists.items():
@@ -186,7 +205,7 @@ def _ratings(table: Table, columns: InspectionColumns) -> pd.Series:
             ]
             values = pd.Series(np.array([*found, np.nan])[labels.cat.codes], labels.index)
             advice = "Add them to scores"
-        unread = labels[values.isna() & ~among(labels, ["", "-", "n/a", "#n/a", "nan", "null", "none"])]
+        unread = labels[values.isna() & ~among(labels, NO_VALUE[:-1])]
         counts = unread.value_counts()
         require(
             unread.empty,
@@ -208,7 +227,10 @@ def _repeats(rows: pd.DataFrame) -> np.ndarray:
     at = np.flatnonzero((counts[codes + 1] > 1) & (codes >= 0))
     shared = rows.iloc[at].drop(columns="geometry", errors="ignore").set_axis(at)
     # An id that a spreadsheet has shortened to 1.01E+11 tells nothing apart.
-    shared = shared[~shared["id"].str.fullmatch(SHORTENED)]
+    shared = shared[~shared["id"].str.fullmatch(SHORTENED) & ~shared["id"].str.lower().isin(NO_VALUE)]
     shared = shared.astype(dict.fromkeys(shared.select_dtypes("category"), "str")).sort_values(list(shared.columns))
-    repeats[shared.index[shared.duplicated(["id", "type"] if "rating" in rows else "id")]] = True
+    again = shared.duplicated(["id", "type"] if "rating" in rows else "id")
+    alike = shared.duplicated(["id", "type", "date"])
+    # If many rows share an id and differ, it is not a request's own: a site's, or several files' row numbers.
+    repeats[shared.index[alike if (again & ~alike).sum() > max(5, 0.1 * len(rows)) else again]] = True
     return repeats

@@ -48,7 +48,9 @@ def find_gaps(
             Gap(calendar.start + first, calendar.start + last, None, types)
             for first, last in _silent_runs(day, covered, calendar.start, rule)
         ]
-        blocks = _silent_blocks(day, area, calendar, graph, population, [*earlier, *runs], rule)
+        blocks = _silent_blocks(
+            day, area, calendar, graph, population, [*earlier, *runs], rule if len(feeds) > 1 else ONE_TYPE
+        )
         gaps += runs + [gap._replace(types=types) for gap in blocks]
     return gaps[len(known) :]
 

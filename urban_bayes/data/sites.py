@@ -6,16 +6,36 @@ import shapely
 from scipy.spatial import cKDTree
 
 from urban_bayes.data.placing import DEFAULT_POINT, NO_LOCATION, PLACEHOLDER
-from urban_bayes.data.values import id_key, relabel
+from urban_bayes.data.values import NO_VALUE, id_key, relabel
+from urban_bayes.errors import listing
 
 # A report's `site`, where it has none: it may go to the nearest, or it named one that nobody inspected.
 BY_DISTANCE, NO_SITE = -1, -2
+MOST_AREAS = 4  # that one site can touch, or have moved between
 
 
 def _keys(rows: pd.DataFrame) -> pd.Series:
     if "site_id" not in rows:
         return pd.Series(None, rows.index, "str")
     return relabel(rows["site_id"], id_key).astype("str")
+
+
+def without_placeholder_ids(tables: dict[str, pd.DataFrame]) -> list[str]:
+    """Blank the site ids that mean "none": words for it, and ids such as 0 that were inspected all over the city."""
+    placed = tables["inspections"]
+    if "site_id" not in placed:
+        return []
+    spread = placed[placed["area"] >= 0].groupby(["type", "site_id"], observed=True)["area"].nunique()
+    scattered = spread.index[spread > MOST_AREAS].get_level_values("site_id").unique()
+    unusable = {*scattered, *(each for each in placed["site_id"].cat.categories if each.lower() in NO_VALUE)}
+    for what, rows in tables.items():
+        if unusable and "site_id" in rows:
+            tables[what] = rows.assign(site_id=rows["site_id"].mask(rows["site_id"].isin(unusable)))
+    return (
+        [f"These site ids name no one site, so their rows go by location: {listing(sorted(unusable))}."]
+        if unusable
+        else []
+    )
 
 
 def borrow_areas(rows: pd.DataFrame, inspections: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from urban_bayes.data.gaps import Gap
 from urban_bayes.files import PathLike
 
 FORMAT, VERSION = "city", 1
-SCALARS = ("name", "simulated", "site_reports_only")
+SCALARS = ("name", "finds_gaps", "simulated", "site_reports_only")
 TUPLES = ("covariates", "logged", "types", "lower_is_better")
 ARRAYS = {
     "centres": ("area", "axis"),

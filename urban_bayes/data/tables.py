@@ -31,8 +31,9 @@ SELECT: dict[Kind, str] = {
     # Cut at the minutes, so that few distinct values are left to parse.
     "date": f"split_part({_TEXT}, ':', 1) || CASE WHEN contains(CAST({{0}} AS VARCHAR), ':') THEN ':' ELSE '' END",
     # Failing a plain number: a decimal comma, or a minus as accounting formats write it.
+    # Failing a plain number: a decimal comma, or a minus as accounting formats write it.
     "degrees": "coalesce(TRY_CAST({0} AS DOUBLE), TRY_CAST(regexp_replace(translate(trim(CAST({0} AS VARCHAR)), "
-    "',\u2212()', '.--'), '^([0-9.]+)-$', '-\\1') AS DOUBLE))",
+    "',\u2212()', '.--'), '^-?([0-9.]+)-$', '-\\1') AS DOUBLE))",
 }
 
 
@@ -200,17 +201,14 @@ def _relations(
     else:
         skip, delimiter, names = _layout(part, wanted, encoding)
         text = {f"c{position}": "VARCHAR" for position in range(len(names))}
-        options: dict[str, Any] = {
-            "auto_detect": False,
-            "quotechar": '"',
-            "escapechar": '"',
-            "encoding": encoding,
-            "header": True,
-        }
-        options |= {"columns": text, "delimiter": delimiter, "skiprows": skip}
-        yield connection.read_csv(name, **options), names, delimiter
-        # Spreadsheets may drop a row's last empty cells, and padding them cannot be done in parallel.
-        yield connection.read_csv(name, **options, null_padding=True, parallel=False), names, delimiter
+        options: dict[str, Any] = {"auto_detect": False, "quotechar": '"', "escapechar": '"', "encoding": encoding}
+        options |= {"delimiter": delimiter, "skiprows": skip, "header": True}
+        yield connection.read_csv(name, columns=text, **options), names, delimiter
+        # The slow way reads short rows and mixed line ends. A spare column still catches a row that has slipped.
+        options |= {"null_padding": True, "parallel": False, "strict_mode": False}
+        loose = connection.read_csv(name, columns=text | {"spare": "VARCHAR"}, **options)
+        slipped = "error('a row has more cells than the header. Is a separator inside unquoted text?')"
+        yield loose.filter(f"CASE WHEN trim(coalesce(spare, '')) = '' THEN true ELSE {slipped} END"), names, delimiter
 
 
 def _from_frame(

@@ -41,8 +41,8 @@ def _walk(model: Any, location: tuple[int | str, ...]) -> tuple[str, list[str]]:
     for part in location:
         if isinstance(part, int):
             path += f"[{part + 1}]"
-        elif not fields:  # past the last table, the rest names the members of a union
-            break
+        elif not fields:  # past the last table: a key of the scores, or else the member of a union
+            return path.lstrip(".") + (f".{part}" if path.endswith("scores") else ""), beside
         else:
             path, beside = f"{path}.{part}", list(fields)
             fields = _fields(fields[part]) if part in fields else fields

@@ -10,6 +10,7 @@ import pandas as pd
 from urban_bayes.errors import InputError, require
 
 Decimal = Literal[".", ","]
+NO_VALUE = ("", "-", "n/a", "#n/a", "nan", "null", "none", "unknown")
 SHORTENED = r"\d(?:[.,]\d+)?[eE]\+\d+"
 THOUSANDS = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 
@@ -72,7 +73,7 @@ def positions(ids: pd.Series, known: pd.Series) -> np.ndarray:
 def parse_numbers(text: pd.Series, where: str, decimal: Decimal | None = None, commas: bool = True) -> pd.Series:
     """Return the number in each value, or NaN.
 
-    Currency and percent signs, thousands separators and the Census's "250,000+" and "2,500-" are read. The
+    Currency and percent signs, thousands separators, "250,000+", and negatives such as "(5)" are read. The
     decimal mark is `decimal`, or what the column shows. Where it shows neither, as in "1,234", the mark is a
     point in a file that `commas` separate, and otherwise an error.
 
@@ -80,9 +81,9 @@ def parse_numbers(text: pd.Series, where: str, decimal: Decimal | None = None, c
     [1200.0, 250000.0, nan, 3.5]
     """
     codes, distinct = pd.factorize(text)
-    values = pd.Series(distinct.astype("str")).str.replace("\u2212", "-")
-    values = values.str.replace("[$€£%'\u2019\\s\u00a0\u202f]|[-+]$", "", regex=True)
-    values = values.str.replace(r"^\((.*\d.*)\)$", r"-\1", regex=True)
+    values = pd.Series(distinct.astype("str")).str.normalize("NFKC").str.replace("\u2212", "-")
+    values = values.str.replace("[$€£%'\u2019\\s]|\\+$", "", regex=True)
+    values = values.str.replace(r"^\((.*\d.*)\)$", r"-\1", regex=True).str.replace(r"^(.*\d)-$", r"-\1", regex=True)
     decimal = decimal or _decimal_mark(values, where, commas)
     values = values.str.replace("," if decimal == "." else ".", "").str.replace(",", ".")
     numbers = np.append(pd.to_numeric(values, errors="coerce").to_numpy(float), np.nan)

@@ -24,7 +24,8 @@ class Counts:
         of squares of its scores around that mean.
     spells
         One row for each period in which a site was inspected: `site`, `period`, `score`, the `periods`
-        until its next inspection, and its `hits` and `trials` in them.
+        until its next inspection, and its `hits` and `trials` in them. `opening_hits` and `opening_trials` are the
+        part of those in the period of the site's very first inspection.
     ancestry : (type, group)
         How much of each type belongs to each group of the hierarchy.
     """
@@ -55,11 +56,15 @@ class Counts:
         return replace(self, hits=self.hits[kept], trials=self.trials[kept], sites=sites, ancestry=ancestry)
 
     def site_reports(self) -> pd.DataFrame:
-        """Return `sites` with each one's `hits` and `trials` since its first inspection."""
-        site, size = self.spells["site"], len(self.sites)
-        return self.sites.assign(
-            hits=np.bincount(site, self.spells["hits"], size), trials=np.bincount(site, self.spells["trials"], size)
+        """Return `sites` with each one's `hits` and `trials` after the period of its first inspection.
+
+        A report in that period may be what brought the inspector, which would pass for an effect of the rating.
+        """
+        spells, size = self.spells, len(self.sites)
+        hits, trials = (
+            np.bincount(spells["site"], spells[name] - spells[f"opening_{name}"], size) for name in ("hits", "trials")
         )
+        return self.sites.assign(hits=hits, trials=np.maximum(trials, hits))
 
     def spell_reports(self) -> pd.DataFrame:
         """Return `spells` with each one's `type` and `area`."""

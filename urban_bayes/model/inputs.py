@@ -77,8 +77,8 @@ def type_order(counts: Counts) -> np.ndarray:
 
 def sited_types(counts: Counts) -> np.ndarray:
     """Say for each type whether enough of its reports were matched to sites to learn from."""
-    spells = counts.spell_reports()
-    return np.bincount(spells["type"], spells["hits"], len(counts.hits)) >= FEWEST_SITE_HITS
+    sites = counts.site_reports()
+    return np.bincount(sites["type"], sites["hits"], len(counts.hits)) >= FEWEST_SITE_HITS
 
 
 def model_inputs(counts: Counts, basis: Basis, settings: ModelSettings) -> Inputs:

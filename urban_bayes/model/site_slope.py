@@ -16,7 +16,7 @@ class SiteSlope(NamedTuple):
 
 def within_area_slope(rows: pd.DataFrame) -> SiteSlope:
     """Regress `hits` on `score` with a free rate for each `area`, by conditional Poisson likelihood."""
-    rows = rows[rows["trials"] > 0]
+    rows = rows[rows["trials"] > 1e-6]
     area = rows["area"].to_numpy()
     score, hits, trials = (rows[name].to_numpy(float) for name in ("score", "hits", "trials"))
     area_hits = np.bincount(area, hits)[area]

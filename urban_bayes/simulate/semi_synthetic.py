@@ -50,7 +50,7 @@ def semi_synthetic(
         inspections, and 0 where there are none.
     """
     rng, design = np.random.default_rng(seed), train.design()
-    reported = train.by_period.trials.sum(axis=1) > 0
+    reported = train.by_period.hits.sum(axis=1) > 0
     require(reported.any(), "The semi-synthetic protocol needs reports.")
     kinds = rated_positions(train, rated)
     for name in set(theta or {}) - set(train.covariates):
@@ -88,7 +88,7 @@ def semi_synthetic(
 
 def rated_positions(city: City, names: Sequence[str] | None) -> list[int]:
     """Return the types that get training ratings."""
-    reported = city.by_period.trials.sum(axis=1) > 0
+    reported = city.by_period.hits.sum(axis=1) > 0
     with_reports = [name for name, has in zip(city.types, reported, strict=True) if has]
     if names is None:
         busiest = [

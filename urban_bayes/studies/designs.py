@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from urban_bayes.data.calendar import iso
 from urban_bayes.data.city import City
 from urban_bayes.errors import require
 from urban_bayes.studies.trial import Trial
@@ -41,7 +40,7 @@ def rolling_windows(
 
 def by_date(city: City, date: Any = None, *, seed: int = 0) -> list[Trial]:
     """Split once, by default before the last quarter of the window."""
-    return [_replicate("split", seed, split={"date": iso(city.calendar.last_quarter()) if date is None else str(date)})]
+    return [_replicate("split", seed, split={"date": city.last_quarter() if date is None else str(date)})]
 
 
 def held_out_areas(city: City, folds: int = 5, *, keep_reports: bool = True, seed: int = 0) -> list[Trial]:
