@@ -86,7 +86,7 @@ def uncertainty_map(fit: Fit, type: str) -> Figure:
         f"{type}: uncertainty",
         f"posterior SD, in {Z_UNITS}",
         palette.LITTLE_TO_MUCH,
-        Normalize(0, values.max()),
+        Normalize(values.min(), values.max()),
         type,
     )
 
@@ -210,7 +210,7 @@ def calibration(fits: Estimates | Mapping[str, Estimates], test: City) -> Figure
 
 
 def convergence(fit: Estimates) -> Figure:
-    """Plot SVI's drift at each check against its tolerance, the GNN's loss, or NUTS's traces."""
+    """Plot SVI's movement, with the drift at each check against its tolerance, the GNN's loss, or NUTS's traces."""
     history, method = fit.history, fit.settings["method"]
     require(method in ("svi", "gnn", "nuts"), f"The baseline {method!r} has no steps to plot.")
     figure, (axes,) = panels(height=4.0)
@@ -229,6 +229,8 @@ def convergence(fit: Estimates) -> Figure:
             )
         axes.set(xlabel="draw", ylabel=name)
     else:
+        axes.plot(history["step"], history["movement"], color="#777777", label="the guide's move in 50 steps")
+        history = history.dropna(subset="coefficients")
         for name, colour, marker in (
             ("coefficients", palette.POSTERIOR, "o-"),
             ("ratings", palette.CATEGORIES[1], "s-"),

@@ -60,6 +60,13 @@ def test_the_ratings_only_variant_uses_no_reports(halves, simulated):
     assert rating_correlation(fit, simulated[1])["rated"] > 0.75
 
 
+def test_a_city_of_several_districts():
+    city, truth = ub.simulate_city(3600, areas=5200, types=4, rated=2, sites=30_000, weeks=40)
+    fit = ub.run_svi(city)
+    assert (fit.converged, rating_correlation(fit, truth)["rated"] > 0.7) == (True, True)
+    assert coverage(fit, truth)[["rated, inspected", "rated, uninspected"]].between(0.85, 0.95).all()
+
+
 def test_one_rated_type_among_many():
     city, truth = ub.simulate_city(3400, rated=1, sites=2000)
     assert rating_correlation(ub.run_svi(city), truth)["unrated"] > 0.3

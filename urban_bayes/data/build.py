@@ -2,7 +2,6 @@
 
 import inspect
 import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,24 +12,21 @@ import pandas as pd
 import pyproj
 import shapely
 
-from urban_bayes.data import graph, placing, sites
+from urban_bayes.data import graph, placing, sifting, sites
 from urban_bayes.data.areas import Shapes, read_areas
 from urban_bayes.data.audit import READ, Audit, Tally
-from urban_bayes.data.calendar import Calendar, Period, iso, main_span, to_day, to_days
+from urban_bayes.data.calendar import Period
 from urban_bayes.data.city import City
-from urban_bayes.data.collapse import distinct
 from urban_bayes.data.columns import InspectionColumns, ReportColumns, as_list
 from urban_bayes.data.covariates import fill_covariates, measured
 from urban_bayes.data.hierarchy import Hierarchy
-from urban_bayes.data.limits import check_size
-from urban_bayes.data.proactive import in_sweeps, validation
 from urban_bayes.data.readers import TALLY, read_events
+from urban_bayes.data.sifting import Tables
 from urban_bayes.data.tables import Source
-from urban_bayes.data.values import fold, relabel
+from urban_bayes.data.values import fold
 from urban_bayes.errors import DataWarning, listing, require, unknown
 
 MATCH_DISTANCE = 30.0
-Tables = dict[str, pd.DataFrame]
 
 
 def build_city(
@@ -110,11 +106,11 @@ def assemble(
 ) -> City:
     """Build a city from tables that the readers have already tidied."""
     tallies = {what: Tally(rows.attrs[TALLY]) for what, rows in tables.items()}
-    _require_rows(tables, tallies, "can be read")
+    sifting.require_rows(tables, tallies, "can be read")
     tables = {what: tables.get(what, _no_rows(what)) for what in ("reports", "inspections")}
     tallies = {what: tallies.get(what, Tally({READ: 0})) for what in tables}
-    notes = [*notes, *_one_spelling(tables)]
-    calendar = _window(tables, tallies, start, end, period)
+    notes = [*notes, *sifting.one_spelling(tables)]
+    calendar = sifting.settle_window(tables, tallies, start, end, period)
 
     polygons = graph.in_metres(areas)
     centres, edges = shapely.get_coordinates(shapely.centroid(polygons)), graph.shared_borders(polygons)
@@ -128,8 +124,8 @@ def assemble(
     located = tables["inspections"]
     for what in tables:
         tables[what] = placing.without_unplaced(sites.borrow_areas(tables[what], located), tallies[what])
-    _require_rows(tables, tallies, "lies in an area", " ".join(notes))
-    types = _number_types(tables, tallies, min_frequency, calendar, len(areas))
+    sifting.require_rows(tables, tallies, "lies in an area", " ".join(notes))
+    types = sifting.number_types(tables, tallies, min_frequency, calendar, len(areas))
 
     def positions(names: Sequence[str] | Mapping[str, float]) -> list[int]:
         folded = [fold(each) for each in types]
@@ -139,7 +135,7 @@ def assemble(
         return [folded.index(fold(each)) for each in as_list(names)]
 
     for kind in positions(proactive):
-        notes.append(_keep_sweeps(tables, tallies["inspections"], kind, types[kind]))
+        notes.append(sifting.keep_sweeps(tables, tallies["inspections"], kind, types[kind]))
     distances = np.full(len(types), MATCH_DISTANCE if isinstance(match_distance, Mapping) else float(match_distance))
     if isinstance(match_distance, Mapping):
         distances[positions(match_distance)] = list(match_distance.values())
@@ -154,7 +150,9 @@ def assemble(
             f"The areas fall into {len(bridges) + 1:,} groups that share no border, "
             f"{len(areas) - len(np.unique(edges)):,} of them single islands. Each is linked to its nearest neighbour."
         )
-    for note in fill_notes + [_loss(what, tally) for what, tally in tallies.items() if _loss(what, tally)]:
+    for note in fill_notes + [
+        sifting.heavy_loss(what, tally) for what, tally in tallies.items() if sifting.heavy_loss(what, tally)
+    ]:
         warnings.warn(note, DataWarning, stacklevel=3)
     observed = np.ones((len(types), len(areas)), bool)
     city = City(
@@ -200,104 +198,6 @@ def _no_rows(what: str) -> pd.DataFrame:
         {"date": pd.Series(dtype="datetime64[s]"), "type": pd.Categorical([], pd.Index([], dtype="str"))}
     )
     return rows.assign(rating=0.0) if what == "inspections" else rows
-
-
-def _require_rows(tables: Tables, tallies: dict[str, Tally], stage: str, advice: str = "") -> None:
-    require(any(tally[READ] for tally in tallies.values()), "A city needs reports or inspections, and there are none.")
-    for what, rows in tables.items():
-        tally = tallies[what]
-        require(
-            len(rows) or not tally[READ],
-            f"None of the {tally[READ]:,} {what} {stage}: {tally.reasons()}. {advice}".strip(),
-        )
-
-
-def _loss(what: str, tally: Tally) -> str:
-    """Describe a table's losses, if so many of its rows were unusable that the user should look."""
-    lost = sum(count for reason, count in tally.items() if reason.startswith(("with", "at ", "outside every")))
-    return (
-        f"{lost:,} of {tally[READ]:,} {what} were unusable. Left out: {tally.reasons()}."
-        if lost > tally[READ] / 4
-        else ""
-    )
-
-
-def _one_spelling(tables: Tables) -> list[str]:
-    """Give types that differ only in letter case their commonest spelling."""
-    counts: Counter[str] = Counter()
-    for rows in tables.values():
-        counts.update(rows["type"].value_counts().loc[lambda count: count > 0].to_dict())
-    spelling = {fold(name): name for name in sorted(sorted(counts, reverse=True), key=counts.__getitem__)}
-    check_size(1, len(spelling))
-    for what, rows in tables.items():
-        tables[what] = rows.assign(type=relabel(rows["type"], lambda name: spelling.get(fold(name))))
-    merged = sorted(set(counts) - set(spelling.values()))
-    return [f"These types were merged with another spelling of the same name: {listing(merged)}."] if merged else []
-
-
-def _window(tables: Tables, tallies: dict[str, Tally], start: Any, end: Any, period: Period) -> Calendar:
-    """Settle the window, and leave out the rows beyond it."""
-    spans = {}
-    for what, rows in tables.items():
-        tables[what] = rows.drop(columns="date").assign(day=to_days(rows["date"]))
-        if len(rows):
-            spans[what] = main_span(tables[what]["day"].to_numpy())
-    low, high = min(span[0] for span in spans.values()), max(span[1] for span in spans.values())
-    first, last = low if start is None else to_day(start), high if end is None else to_day(end)
-    extent = f"The data run from {iso(low)} to {iso(high - 1)}."
-    require(first < last, f"The window {iso(first)} to {iso(last)} is empty. {extent}")
-    calendar = Calendar(first, last, period)
-    for what, rows in tables.items():
-        rows = tallies[what].without(rows, ~rows["day"].between(first, last - 1), "outside the window")
-        tables[what] = rows
-    require(any(len(rows) for rows in tables.values()), f"The window {calendar} is empty. {extent}")
-    _require_rows(tables, tallies, f"falls in the window {calendar}", extent)
-    return calendar
-
-
-def _number_types(
-    tables: Tables, tallies: dict[str, Tally], min_frequency: float, calendar: Calendar, areas: int
-) -> tuple[str, ...]:
-    """Leave out rare types, and replace the names of the rest by their positions."""
-    require(0 <= min_frequency < 1, f"min_frequency is a share from 0 to 1, not {min_frequency}.")
-    reports, rated = tables["reports"], set(tables["inspections"]["type"].unique())
-    if min_frequency:
-        codes, names, each = (
-            reports["type"].cat.codes.to_numpy(np.int64),
-            reports["type"].cat.categories,
-            areas * len(calendar),
-        )
-        keys = distinct(
-            codes * each
-            + reports["area"].to_numpy(np.int64) * len(calendar)
-            + calendar.index(reports["day"].to_numpy())
-        )
-        frequency = np.bincount(keys // each, minlength=len(names)) / (areas * len(distinct(keys % len(calendar))))
-        rare = (frequency <= min_frequency) & ~names.isin(rated)
-        tables["reports"] = tallies["reports"].without(reports, rare[codes], "of a type rarer than min_frequency")
-        _require_rows(tables, tallies, "is of a frequent enough type")
-    types = tuple(sorted(rated | set(tables["reports"]["type"].unique()), key=fold))
-    check_size(areas, len(types))
-    require("pooled" not in types, "A type cannot be called 'pooled', which names the pooled coefficients. Rename it.")
-    for what, rows in tables.items():
-        tables[what] = rows.assign(type=rows["type"].cat.set_categories(types).cat.codes.astype(np.int16))
-    return types
-
-
-def _keep_sweeps(tables: Tables, tally: Tally, kind: int, name: str) -> str:
-    inspections, reports = tables["inspections"], tables["reports"]
-    visits = inspections[inspections["type"] == kind]
-    require(len(visits), f"The proactive filter needs inspections, and {name!r} has none.")
-    kept = in_sweeps(visits)
-    tables["inspections"] = tally.without(inspections, inspections.index.isin(kept.index[~kept]), "not part of a sweep")
-    figures = validation(visits, kept, reports[reports["type"] == kind])
-    compared = "; ".join(
-        f"{figure} {row.left_out:.2f} against {row.kept:.2f}" for figure, row in figures.dropna().iterrows()
-    )
-    return (
-        f"The proactive filter kept {kept.sum():,} of {len(kept):,} {name} inspections. Left out "
-        f"against kept: {compared or 'nothing to compare'}."
-    )
 
 
 def _events(tables: Tables, flipped: list[int], crs: pyproj.CRS) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:

@@ -123,7 +123,7 @@ def _spell_reports(
     keys = distinct(np.searchsorted(numbers, site[matched]) * periods + period)
     site, period = np.divmod(keys, periods)
     spell = np.searchsorted((spells["site"] * periods + spells["period"]).to_numpy(), keys, side="right") - 1
-    # A rating is carried forwards only, so reports in periods before a site's first inspection belong to its area alone.
+    # A rating is carried forwards only, so reports in periods before a site's first inspection are its area's alone.
     carried = (spell >= 0) & (spells["site"].to_numpy()[spell] == site)
     spell, period = spell[carried], period[carried]
     hits = np.bincount(spell, minlength=len(spells))

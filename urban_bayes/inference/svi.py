@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import NamedTuple
 
 import jax
@@ -26,7 +27,7 @@ LARGEST_DRIFT, ELBO_DRIFT = 3.5, 0.1
 
 
 class SviRun(NamedTuple):
-    """The posterior, a row of `history` for each check of convergence, and whether the last one passed."""
+    """The posterior, a row of `history` for each chunk and any check after it, and whether the last check passed."""
 
     posterior: Posterior
     history: pd.DataFrame
@@ -49,6 +50,7 @@ def fit_svi(
     """
     start = warm_start(data, model)
     layout, carry, steps = flatten(start)
+    first = carry.vector
     observed = int(np.count_nonzero(data.trials) + np.count_nonzero(data.inspections.sites.sum(axis=1)))
     work = data.hits.size + data.site_reports.hits.size
     carry, patches, data, patterns = jax.device_put((carry, start.patches, data, patterns))
@@ -83,7 +85,9 @@ def fit_svi(
         converged = planned >= 3 and all(row[name] <= limit * settings.tolerance for name, limit in limits.items())
         if converged or planned == most:
             size = settings.draws or (1000 if work < 200_000 else 200)
-            return SviRun(draws(planned // 2, planned, size), pd.DataFrame(history), converged)
+            movement = [np.sqrt(np.mean(((new - old) / steps) ** 2)) for old, new in pairwise([first, *means])]
+            every = pd.DataFrame({"step": CHUNK * (np.arange(planned) + 1), "movement": movement})
+            return SviRun(draws(planned // 2, planned, size), every.merge(pd.DataFrame(history), "left"), converged)
         planned = min(most, planned * 3 // 2)
 
 
