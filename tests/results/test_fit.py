@@ -48,6 +48,17 @@ def test_arviz(fit):
     )
 
 
+def test_arvizs_own_summary_puts_each_value_under_its_label(fit):
+    data = fit.to_arviz()
+    for names in (None, ["pooled_theta", "beta", "theta"], ["alpha", "theta", "mu", "beta"]):
+        means = sys.modules["arviz"].summary(data, var_names=names, kind="stats", round_to="none")["mean"]
+        for name, dim in (("theta", "type"), ("beta", "rated_type")):
+            for (kind, covariate), mean in (
+                fit.posterior[name].mean(("chain", "draw")).transpose(dim, ...).to_series().items()
+            ):
+                assert means[f"{name}[{kind}, {covariate}]"] == pytest.approx(mean, abs=1e-5)
+
+
 def test_draws_of_a_map_have_the_tables_moments_and_shared_errors(fit):
     draws, rows = fit.rating_draws("Noise", 4000), fit.ratings().query("type == 'Noise'")
     np.testing.assert_allclose(draws.mean(axis=0), rows["mean"], atol=0.05)

@@ -28,10 +28,21 @@ def _arviz(fit: "Fit") -> Any:
     return arviz
 
 
+def _posterior(fit: "Fit") -> xr.Dataset:
+    """Give theta the only dimension called covariate.
+
+    ArviZ 1.3's summary mislabels a matrix's rows when another variable has named its last dimension first.
+    """
+    own = {"pooled_theta": "pooled_covariate", "beta": "beta_covariate"}
+    return xr.Dataset(
+        {name: each.rename(covariate=own[name]) if name in own else each for name, each in fit.posterior.items()}
+    )
+
+
 def container(fit: "Fit") -> Any:
     """Return the three groups."""
     arviz, (observed, predictive) = _arviz(fit), _predictive(fit)
-    posterior = fit.posterior.assign_attrs(inference_method=fit.settings["method"], converged=int(fit.converged))
+    posterior = _posterior(fit).assign_attrs(inference_method=fit.settings["method"], converged=int(fit.converged))
     groups = {"posterior": posterior, "posterior_predictive": predictive, "observed_data": observed}
     return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xr.DataTree.from_dict(groups)
 
@@ -44,7 +55,7 @@ def summary(fit: "Fit", prob: float) -> pd.DataFrame:
     arviz = _arviz(fit)
     interval = {"hdi_prob": prob} if arviz.__version__.startswith("0.") else {"ci_prob": prob, "ci_kind": "hdi"}
     kind = "all" if fit.posterior.sizes["chain"] > 1 else "stats"
-    table = arviz.summary(fit.posterior[names], kind=kind, round_to="none", **interval)
+    table = arviz.summary(_posterior(fit)[names], kind=kind, round_to="none", **interval)
     return table.rename(columns=dict(zip(table.columns[2:4], ("lower", "upper"), strict=True)))
 
 

@@ -103,7 +103,7 @@ def simulate_city(
     world = _world(design, field, smooth, plan, rng)
     reports, inspections, chance = _events(world, areas["area_id"].tolist(), plan, rng)
     logged = [name for name in plan.covariate_names if name in LOGGED]
-    end = START + 7 * plan.weeks
+    end = START + np.timedelta64(7 * plan.weeks, "D")
     city = build_city(areas, reports, inspections, plan.covariate_names, START, end, log=logged, name="Simulated city")
     return replace(city, simulated=True), _truth(city, world, chance, plan)
 
@@ -214,7 +214,9 @@ def _events(
         rows = pd.concat(parts, ignore_index=True)
         labels = {"type": ("type", plan.type_names), "area_id": ("area", ids), "site_id": ("site", site_ids)}
         columns = {name: pd.Categorical.from_codes(rows.pop(key), known) for name, (key, known) in labels.items()}
-        return rows.assign(date=(START + rows.pop("day").to_numpy()).astype("datetime64[s]"), **columns)
+        return rows.assign(
+            date=(START + rows.pop("day").to_numpy().astype("timedelta64[D]")).astype("datetime64[s]"), **columns
+        )
 
     return named(reports), named(inspections) if inspections else None, 1 - quiet
 
