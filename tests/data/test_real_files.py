@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import shapely
 
 import urban_bayes as ub
+from urban_bayes.data.placing import containing
 
 ROOT = Path(__file__).parents[2]
 DATA = Path(os.environ.get("URBAN_BAYES_DATA", ROOT / "data"))
@@ -79,9 +81,11 @@ def test_chicagos_points_land_in_the_publishers_tracts():
     areas = ub.read_areas(DATA / "chicago/tracts.geojson", "geoid")
     rows = pd.read_csv(path, dtype={"geoid": str}).dropna(subset="geoid")
     rows = rows[rows["geoid"].isin(areas["area_id"])]
-    city = ub.build_city(areas, rows)
-    ours = areas["area_id"][city.reports["area"]].value_counts()
-    assert ours.sub(rows["geoid"].value_counts(), fill_value=0).abs().sum() < 0.002 * len(rows)
+    found = containing(rows["lon"].to_numpy(), rows["lat"].to_numpy(), areas.geometry.to_numpy())
+    # One point in twenty lies on a border, to within 10 cm, where either tract is right.
+    theirs = areas.set_index("area_id").geometry[rows["geoid"]].to_numpy()
+    on_border = shapely.dwithin(shapely.boundary(theirs), shapely.points(rows[["lon", "lat"]].to_numpy()), 1e-6)
+    assert ((found >= 0) & (on_border | (areas["area_id"].to_numpy()[found] == rows["geoid"]))).mean() > 0.999
 
 
 def test_bostons_default_point():
