@@ -37,7 +37,7 @@ def _fields(annotation: Any) -> dict[str, Any]:
 
 def _walk(model: Any, location: tuple[int | str, ...]) -> tuple[str, list[str]]:
     """Return a key's path as the user wrote it, and the keys that are valid beside it."""
-    path, fields, beside = "", _fields(model), []
+    path, fields, beside = "", _fields(model), list[str]()
     for part in location:
         if isinstance(part, int):
             path += f"[{part + 1}]"
