@@ -20,7 +20,7 @@ from urban_bayes.data.city import City
 from urban_bayes.data.columns import InspectionColumns, ReportColumns, as_list
 from urban_bayes.data.covariates import fill_covariates, measured
 from urban_bayes.data.hierarchy import Hierarchy
-from urban_bayes.data.readers import TALLY, read_events
+from urban_bayes.data.readers import TALLY, tidied
 from urban_bayes.data.sifting import Tables
 from urban_bayes.data.tables import Source
 from urban_bayes.data.values import fold
@@ -77,9 +77,9 @@ def build_city(
         raise unknown("option", name, known)
     tables = {}
     if reports is not None:
-        tables["reports"] = read_events(reports, ReportColumns())
+        tables["reports"] = tidied(reports, ReportColumns())
     if inspections is not None:
-        tables["inspections"] = read_events(inspections, InspectionColumns())
+        tables["inspections"] = tidied(inspections, InspectionColumns())
     return assemble(read_areas(areas), tables, as_list(covariates), start, end, **options)
 
 

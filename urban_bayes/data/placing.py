@@ -70,8 +70,11 @@ def _by_point(rows: pd.DataFrame, areas: gpd.GeoDataFrame, what: str, default_po
     lon, lat = rows["lon"].to_numpy(), rows["lat"].to_numpy()
     located = np.isfinite(lon) & np.isfinite(lat)
     _check_axes(lon[located][:: len(lon) // 100_000 + 1], lat[located][:: len(lon) // 100_000 + 1], areas, what)
-    point, distinct = pd.factorize(lon[located] + 1j * lat[located])
-    x, y = distinct.real, distinct.imag
+    # One integer for each point, to the centimetre, since addresses recur and integers are quick to tell apart.
+    key = np.round(np.clip(lon[located], -200, 200) * 1e7).astype(np.int64) << 32
+    key += np.round(np.clip(lat[located], -100, 100) * 1e7).astype(np.int64) + 2**31
+    point, distinct = pd.factorize(key, size_hint=1 << 20)
+    x, y = (distinct >> 32) / 1e7, ((distinct & 0xFFFFFFFF) - 2**31) / 1e7
     area = containing(x, y, areas.geometry.to_numpy())
     # Whole degrees are a place only where the areas are themselves that large.
     coarse = np.median(shapely.area(areas.geometry.to_numpy())) > 0.01

@@ -6,8 +6,10 @@ from difflib import get_close_matches
 from functools import reduce
 from typing import Any
 
+import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from urban_bayes.data.audit import READ, Tally
 from urban_bayes.data.columns import InspectionColumns, ReportColumns, as_list
@@ -19,6 +21,8 @@ from urban_bayes.data.values import NO_VALUE, SHORTENED, among, clean_id, clean_
 from urban_bayes.errors import DataWarning, listing, require
 
 TALLY = "urban_bayes.tally"
+FORMS = {"date": "datetime64[s]"} | dict.fromkeys(("lon", "lat", "rating"), "float64")
+FORMS |= dict.fromkeys(("type", "area_id", "site_id"), "category")
 LEVEL = "level_"
 OPEN311 = {"date": "requested_datetime", "type": "service_name", "lon": "long", "id": "service_request_id"}
 
@@ -53,6 +57,22 @@ def read_inspections(source: Source, **columns: Any) -> pd.DataFrame:
     return read_events(source, validate(InspectionColumns, columns, "read_inspections"))
 
 
+def tidied(source: Source, columns: ReportColumns) -> pd.DataFrame:
+    """Like `read_events`, but pass on a table that a reader has made and that is still in its form."""
+    if not isinstance(source, pd.DataFrame) or TALLY not in source.attrs or _kept(source.attrs[TALLY]) != len(source):
+        return read_events(source, columns)
+    needed = ["date", "type", *(["rating"] if isinstance(columns, InspectionColumns) else [])]
+    rows = source[[name for name in FORMS if name in source and (name != "rating" or name in needed)]]
+    whole = {*needed, "lon", "lat"} <= set(rows) and "geometry" not in source and rows[needed].notna().all(axis=None)
+    if whole and all(str(kind) == FORMS[name] for name, kind in rows.dtypes.items()):
+        return rows.reset_index(drop=True)
+    return read_events(source, columns)
+
+
+def _kept(tally: dict[str, int]) -> int:
+    return 2 * tally.get(READ, 0) - sum(tally.values())
+
+
 def read_events(source: Source, columns: ReportColumns) -> pd.DataFrame:
     """Read either kind of table."""
     if isinstance(source, pd.DataFrame) and "geometry" in source and not (columns.location or columns.x):
@@ -62,7 +82,7 @@ def read_events(source: Source, columns: ReportColumns) -> pd.DataFrame:
     rows = table.rows
     # Rows that an earlier read left out still count, unless the user has changed the table since.
     earlier = source.attrs.get(TALLY, {}) if isinstance(source, pd.DataFrame) else {}
-    tally = Tally(earlier if 2 * earlier.get(READ, 0) - sum(earlier.values()) == len(rows) else {READ: len(rows)})
+    tally = Tally(earlier if _kept(earlier) == len(rows) else {READ: len(rows)})
     empty = reduce(np.logical_and, (rows[key].isna().to_numpy() for key in rows))
     if empty.any():
         rows, tally[READ] = rows[~empty], tally[READ] - int(empty.sum())
@@ -218,13 +238,15 @@ def _ratings(table: Table, columns: InspectionColumns) -> pd.Series:
 
 def _repeats(rows: pd.DataFrame) -> np.ndarray:
     """Mark all but one row of each id. Which one stays does not depend on the rows' order."""
-    ids = rows["id"]
     repeats = np.zeros(len(rows), bool)
-    codes, distinct = pd.factorize(ids)
-    if len(distinct) == len(rows):
+    # Sorted hashes find the few ids worth comparing, in a fraction of a hash table's time and memory.
+    with duckdb.connect() as connection:
+        hashes = connection.from_arrow(pa.table({"id": pa.array(rows["id"])})).select("hash(id) AS h").fetchnumpy()["h"]
+    ordered = np.sort(hashes)
+    twice = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(twice):
         return repeats
-    counts = np.bincount(codes + 1, minlength=len(distinct) + 1)
-    at = np.flatnonzero((counts[codes + 1] > 1) & (codes >= 0))
+    at = np.flatnonzero(pd.Series(hashes).isin(twice).to_numpy() & rows["id"].notna().to_numpy())
     shared = rows.iloc[at].drop(columns="geometry", errors="ignore").set_axis(at)
     # An id that a spreadsheet has shortened to 1.01E+11 tells nothing apart.
     shared = shared[~shared["id"].str.fullmatch(SHORTENED) & ~shared["id"].str.lower().isin(NO_VALUE)]

@@ -36,6 +36,7 @@ def find_gaps(
 ) -> list[Gap]:
     """Look for gaps in the whole feed and then in each type's, beyond those already known."""
     gaps, graph = list(known), adjacency(links, len(population))
+    reports = reports[["day", "type", "area"]]
     feeds = [(None, reports), *reports.groupby("type")] if reports["type"].nunique() > 1 else [(None, reports)]
     for kind, rows in feeds if len(reports) else []:
         types, rule = (None, WHOLE_FEED) if kind is None else ([int(kind)], ONE_TYPE)
@@ -117,6 +118,8 @@ def _blocks(
 ) -> Iterator[np.ndarray]:
     """Yield connected silent areas with a sharp edge: the areas around them, and most others, do report."""
     members = np.flatnonzero(silent)
+    if len(members) < (1 if rule is WHOLE_FEED else rule.areas):
+        return
     low = float(np.quantile(counts[counts > 0], 0.25))
     # Only a known, ordinary population tells a lone silent area from a park.
     peopled = population >= float(np.median(np.nan_to_num(population))) / 4 + 1

@@ -24,12 +24,18 @@ Kind = Literal["label", "text", "date", "degrees"]
 
 HEADER_LINES = 50
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
-_TEXT = "nullif(nullif(trim(CAST({0} AS VARCHAR)), ''), 'NA')"
+_AS_TEXT = "CAST({0} AS VARCHAR)"
+# Trimming every value would take as long as reading the file, so only those with a space at an end are.
+_PADDED = " OR ".join(f"{end}({_AS_TEXT}, '{space}')" for end in ("prefix", "suffix") for space in " \u00a0")
+_TEXT = (
+    f"CASE WHEN {_PADDED} THEN nullif(nullif(trim({_AS_TEXT}), ''), 'NA') "
+    f"WHEN {_AS_TEXT} NOT IN ('', 'NA') THEN {_AS_TEXT} END"
+)
 SELECT: dict[Kind, str] = {
     "label": _TEXT,
     "text": _TEXT,
     # Cut at the minutes, so that few distinct values are left to parse.
-    "date": f"split_part({_TEXT}, ':', 1) || CASE WHEN contains(CAST({{0}} AS VARCHAR), ':') THEN ':' ELSE '' END",
+    "date": f"CASE WHEN contains({_AS_TEXT}, ':') THEN split_part({_AS_TEXT}, ':', 1) || ':' ELSE {_TEXT} END",
     # Failing a plain number: a decimal comma, or a minus as accounting formats write it.
     # Failing a plain number: a decimal comma, or a minus as accounting formats write it.
     "degrees": "coalesce(TRY_CAST({0} AS DOUBLE), TRY_CAST(regexp_replace(translate(trim(CAST({0} AS VARCHAR)), "
@@ -113,6 +119,7 @@ def read_table(source: Source, columns: dict[str, Column], encoding: str = "utf-
     tables, commas = [], True
     with duckdb.connect() as connection:
         connection.execute("SET enable_progress_bar = false; SET autoinstall_known_extensions = false")
+        connection.execute("SET streaming_buffer_size = '200MB'")  # with the default, one thread does all the reading
         for part in parts:
             table, delimiter = _read_part(connection, part, columns, encoding)
             tables.append(table)
