@@ -113,6 +113,8 @@ def check(
     )
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # the audit says the same
         city = ub.load_city(spec, data)
+    if save:  # first, since a reader such as head may end the printing early
+        city.save(save)
     say(city)
     types = type_overview(city)
     show("Types" if len(types) <= 30 else f"The 30 largest of {len(types)} types", types.head(30))
@@ -120,7 +122,6 @@ def check(
     for line in (*city.audit.lines(), f"Islands: {listing(city.islands, 20)}."):
         say(f"- {line}")
     if save:
-        city.save(save)
         say(f"\nWrote {save}")
 
 
