@@ -111,7 +111,7 @@ def _rated_terms(scales: Values, sizes: Sizes, priors: Priors) -> tuple[Values, 
     named = rated_terms(scales, sizes, priors)
     prior, layout = derived.packed(named)
     pooled = numpyro.sample("pooled", Normal(prior.mean, prior.sd).to_event(1))
-    with numpyro.plate("rated_type", sizes.rated):
+    with numpyro.plate("rated_type_vector", sizes.rated):
         terms = numpyro.sample("terms", Normal(pooled, prior.spread).to_event(1))
     return derived.unpack(pooled, layout), derived.unpack(terms, layout)
 
@@ -150,6 +150,6 @@ def _effects(group: str, expected: Array, scales: Values, sizes: Sizes, priors: 
     """Each feature's whole effect on an area's reports: what the rating explains, and a free remainder."""
     pooled_prior = Normal(0.0, pooled_effect_sd(scales, sizes, priors))
     pooled = numpyro.sample(f"{group}_pooled_effect", pooled_prior.to_event(1))
-    with numpyro.plate(f"{group}_type", len(expected)):
+    with numpyro.plate(f"{group}_type_vector", len(expected)):
         prior = Normal(expected + pooled, effect_spread(scales, group, sizes))
         return numpyro.sample(f"{group}_effects", prior.to_event(1)), pooled
