@@ -102,7 +102,7 @@ def stock(_: str) -> None:
                 * rng.standard_normal((200, *params[f"{name}_auto_loc"].shape), np.float32)
                 for name in names
             }
-            found, drawing = clocked(partial(summarise, samples, key, problem.patterns, data, model))
+            found, drawing = clocked(partial(summarise, samples, 0, problem.patterns, data, model))
             rival = labelled_fit(problem, found, 1, fit.settings, fit.history)
             score = rating_correlation(rival, truth)["rated"]
             print(

@@ -26,8 +26,8 @@ def test_it_recovers_the_truth(fit, simulated, halves):
 
 
 def test_the_same_seed_gives_the_same_fit_and_nothing_is_traced_again(fit, halves, simulated, monkeypatch):
-    traced, model = [], step.urban
-    monkeypatch.setattr(step, "urban", lambda *arguments: traced.append(1) or model(*arguments))
+    traced, model = [], step.model_at
+    monkeypatch.setattr(step, "model_at", lambda *arguments: traced.append(1) or model(*arguments))
     pd.testing.assert_frame_equal(ub.run_svi(halves[0]).ratings(), fit.ratings(), check_exact=True)
     other = ub.run_svi(halves[0], seed=1).coefficients()
     shift = (other["mean"] - fit.coefficients()["mean"]).abs() / other["sd"]
@@ -37,8 +37,8 @@ def test_the_same_seed_gives_the_same_fit_and_nothing_is_traced_again(fit, halve
 
 
 def test_one_type_without_covariates_or_sites_fits_and_traces_its_step_once(monkeypatch):
-    traced, model = [], step.urban
-    monkeypatch.setattr(step, "urban", lambda *arguments: traced.append(1) or model(*arguments))
+    traced, model = [], step.model_at
+    monkeypatch.setattr(step, "model_at", lambda *arguments: traced.append(1) or model(*arguments))
     city, truth = ub.simulate_city(1, areas=90, types=1, rated=1, covariates=0, sites=600)
     city.reports["site"] = np.int32(-2)
     fit = ub.run_svi(city)

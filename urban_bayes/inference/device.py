@@ -13,7 +13,10 @@ from urban_bayes.inference.settings import DeviceName
 
 # A fit is a few hundred steps of many small kernels, so compiling fast matters more than the last few
 # per cent of each step.
-CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",  # it makes two or three kernels of each long sum
+}
 if jax.__version_info__ < (0, 11):  # its default code generator and fused reductions are each twice as slow
     CPU_OPTIONS |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_experimental_ynn_fusion_type": ""}
 

@@ -14,6 +14,7 @@ from urban_bayes.model import derived
 from urban_bayes.model.fields import to_areas, to_weights
 from urban_bayes.model.inputs import Inputs
 from urban_bayes.model.likelihoods import CellScores, cell_scores
+from urban_bayes.model.reciprocals import inverse
 from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.terms import Sizes, effect_spread, pooled_effect_sd, rated_terms, scale_medians, sizes_of
 from urban_bayes.model.urban import INTERCEPT_PRIOR
@@ -76,12 +77,12 @@ def _smooth_precision(name: str, rough_variance: Array, messages: Messages, nois
     """A smooth weight is seen through the cells' sampling noise and their rough terms."""
     rows = slice(len(rough_variance))
     sampling = noise * jnp.exp(messages[f"{name}_noise"][rows])
-    return jnp.exp(messages[f"{name}_smooth"].log_precision[rows]) / (sampling + rough_variance)
+    return jnp.exp(messages[f"{name}_smooth"].log_precision[rows]) * inverse(sampling + rough_variance)
 
 
 def _scales(messages: Messages, sizes: Sizes, settings: ModelSettings) -> Values:
     message = messages["log_scales"]
-    logs = numpyro.sample("log_scales", Normal(message.target, jnp.sqrt(message.noise)).to_event(1))
+    logs = numpyro.sample("log_scales", Normal(message.target, jnp.exp(-message.log_precision / 2)).to_event(1))
     return derived.unpack(jnp.exp(logs), scale_medians(sizes, settings.priors))
 
 
@@ -105,8 +106,8 @@ def _effects(
     group: str, expected: Array, messages: Messages, scales: Values, sizes: Sizes, settings: ModelSettings
 ) -> Array:
     message, spread = messages[f"{group}_effects"], effect_spread(scales, group, sizes)
-    trust = 1 / (message.noise + spread**2)
-    average = jnp.sum(trust * (message.target - expected), axis=0) / trust.sum(axis=0)
+    trust = inverse(message.noise + spread**2)
+    average = jnp.sum(trust * (message.target - expected), axis=0) * inverse(trust.sum(axis=0))
     prior_sd = pooled_effect_sd(scales, sizes, settings.priors)
     pooled = draw(f"{group}_pooled_effect", Evidence(average, 1.0, trust.sum(axis=0)), sd=prior_sd, event=1)
     return draw(f"{group}_effects", _heard(message), mean=expected + pooled, sd=spread, event=1)
@@ -115,10 +116,10 @@ def _effects(
 def _site_logit(scores: CellScores, terms: Values, data: Inputs, settings: ModelSettings) -> Array:
     """Return the logit of each cell's average site, without its habit."""
     centre, ratio = derived.site_levels(scores, terms, data)
-    reliability = 1 / (1 + (settings.site_covariate == "level") * ratio / data.inspections.visits)
+    reliability = inverse(1 + (settings.site_covariate == "level") * ratio / data.inspections.visits)
     sites = data.inspections.sites
     deviation = jnp.sum(reliability[:, :, None] * (data.inspections.totals - sites * centre[:, None]), axis=1)
-    mean_level = centre + deviation / jnp.maximum(sites.sum(axis=1), 1)
+    mean_level = centre + deviation * inverse(jnp.maximum(sites.sum(axis=1), 1))
     return terms["c"] + terms["alpha"] * mean_level + terms["theta"] @ data.covariates
 
 
@@ -133,7 +134,7 @@ def _rated_smooth(
     fields = derived.field(jnp.concatenate([terms["own_field"], terms["u_field"]]), data)
     habit = derived.field(terms["w_field"], data)
     rough_variance = habit.rough**2 + (slope * fields.rough[:rated]) ** 2
-    by_reports = 1 / (1 / _smooth_precision("w", rough_variance, messages) + habit.smooth**2)
+    by_reports = inverse(inverse(_smooth_precision("w", rough_variance, messages)) + habit.smooth**2)
     reports = Evidence(messages["w_smooth"].target[:rated] - explained, slope * fields.smooth[:rated], by_reports)
     reports = Evidence(*(jnp.pad(each, ((0, rated), (0, 0))) for each in reports))
     noise = jnp.exp(2 * jnp.pad(terms["log_noise"], ((0, rated), (0, 0))))
@@ -153,6 +154,6 @@ def _rated_rough(
     (rating, site_logit), (own, u, w) = jnp.split(so_far, 2), jnp.split(smooth, 3)
     own_sd, u_sd, w_sd = (jnp.exp(terms[f"{name}_field"][:, 1:2]) for name in ("own", "u", "w"))
     slope, reported = derived.area_slope(terms, data), messages["own_rough"]
-    by_reports = Evidence(reported.target - logit - slope * own - w, slope * own_sd, 1 / (reported.noise + w_sd**2))
+    by_reports = Evidence(reported.target - logit - slope * own - w, slope * own_sd, inverse(reported.noise + w_sd**2))
     draw("own_rough", Evidence(scores.mean - rating - own, own_sd, scores.precision), by_reports)
     draw("u_rough", _heard(messages["u_rough"], site_logit + u, u_sd))

@@ -7,7 +7,6 @@ already explain. So each draw moves against the earlier ones, by the fraction th
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpyro
 from jax import Array
@@ -15,6 +14,7 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 from numpyro.distributions import Delta, Normal
 
 from urban_bayes.model.inputs import AnyArray
+from urban_bayes.model.reciprocals import inverse, inverse_root
 from urban_bayes.model.terms import Term
 
 
@@ -51,9 +51,9 @@ class Evidence(NamedTuple):
 
 def draw(name: str, *evidence: Evidence, mean: AnyArray = 0.0, sd: AnyArray = 1.0, event: int = 0) -> Array:
     """Sample a site from its Normal(mean, sd) prior times the evidence."""
-    precision = 1 / sd**2 + sum(each.loading**2 * each.precision for each in evidence)
+    scale = inverse_root(inverse(sd) ** 2 + sum(each.loading**2 * each.precision for each in evidence))
     pull = sum(each.loading * each.precision * (each.residual - each.loading * mean) for each in evidence)
-    return numpyro.sample(name, Normal(mean + pull / precision, jax.lax.rsqrt(precision)).to_event(event))
+    return numpyro.sample(name, Normal(mean + pull * scale**2, scale).to_event(event))
 
 
 def draw_terms(prior: Term, message: JointMessage, noise: Array) -> Array:
@@ -64,19 +64,19 @@ def draw_terms(prior: Term, message: JointMessage, noise: Array) -> Array:
     eye = jnp.eye(len(prior.mean))
     # In units of the spread, so that the matrices stay well conditioned in float32.
     root = (prior.spread * jnp.exp(message.log_precision / 2))[..., None] * (eye + jnp.tril(message.coupling, -1))
-    target = (message.target - prior.mean) / prior.spread
-    of_type = jnp.linalg.cholesky(eye + root @ root.mT)
-    inverse_root = solve_triangular(of_type, jnp.broadcast_to(eye, of_type.shape), lower=True)
-    trust = eye - inverse_root.mT @ inverse_root
+    target = (message.target - prior.mean) * inverse(prior.spread)
+    of_type = jnp.linalg.cholesky(eye + root @ root.mT, symmetrize_input=False)
+    undone = solve_triangular(of_type, jnp.broadcast_to(eye, of_type.shape), lower=True)
+    trust = eye - undone.mT @ undone
 
-    of_pool = jnp.linalg.cholesky(jnp.diag((prior.spread / prior.sd) ** 2) + trust.sum(axis=0))
-    pooled = cho_solve((of_pool, True), jnp.einsum("kij,kj->i", trust, target) + of_pool @ noise[0])
-    terms = (
-        pooled + jnp.einsum("kij,kj->ki", trust, target - pooled) + jnp.einsum("kji,kj->ki", inverse_root, noise[1:])
+    of_pool = jnp.linalg.cholesky(
+        jnp.diag((prior.spread * inverse(prior.sd)) ** 2) + trust.sum(axis=0), symmetrize_input=False
     )
+    pooled = cho_solve((of_pool, True), jnp.einsum("kij,kj->i", trust, target) + of_pool @ noise[0])
+    terms = pooled + jnp.einsum("kij,kj->ki", trust, target - pooled) + jnp.einsum("kji,kj->ki", undone, noise[1:])
 
     def emit(name: str, value: Array, factor: Array) -> Array:
-        log_jacobian = jnp.log(jnp.diagonal(factor, axis1=-2, axis2=-1) / prior.spread).sum(axis=-1)
+        log_jacobian = jnp.log(jnp.sum(factor * eye, axis=-1)).sum(axis=-1) - jnp.log(prior.spread).sum()
         return numpyro.sample(name, Delta(prior.mean + prior.spread * value, log_jacobian, event_dim=1))
 
     emit("pooled", pooled, of_pool)

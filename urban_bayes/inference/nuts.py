@@ -9,6 +9,7 @@ from jax import Array
 from numpyro.infer import MCMC, NUTS, init_to_median
 
 from urban_bayes.inference.device import compiled
+from urban_bayes.inference.packing import Packed
 from urban_bayes.inference.posterior import Moments, Posterior, add_batch, collect
 from urban_bayes.inference.settings import NutsSettings
 from urban_bayes.model.inputs import Inputs
@@ -27,7 +28,6 @@ def fit_nuts(
     data: Inputs, patterns: np.ndarray, model: ModelSettings, settings: NutsSettings, seed: int, progress: bool
 ) -> NutsRun:
     """Run the chains one after another."""
-    sample_key, draw_key = jax.random.split(jax.random.key(seed))
     data = jax.device_put(data)
     kernel = NUTS(
         partial(urban, settings=model),
@@ -47,24 +47,24 @@ def fit_nuts(
         chain_method=method,
         progress_bar=progress,
     )
-    mcmc.run(sample_key, data)
-    posterior = summarise(mcmc.get_samples(), draw_key, patterns, data, model)
+    mcmc.run(jax.random.key(seed), data)
+    posterior = summarise(mcmc.get_samples(), seed, patterns, data, model)
     return NutsRun(posterior, np.asarray(mcmc.get_extra_fields(group_by_chain=True)["diverging"]))
 
 
 def summarise(
-    samples: dict[str, Array], key: Array, patterns: np.ndarray, data: Inputs, model: ModelSettings
+    samples: dict[str, Array], seed: int, patterns: np.ndarray, data: Inputs, model: ModelSettings
 ) -> Posterior:
     """Boil down any sampler's draws of the model's latent sites."""
-    batch = partial(_batch, samples=samples, key=key, patterns=patterns, data=data, settings=model)
-    return collect(batch, len(samples["b"]), data)
+    batch = partial(_batch, samples=samples, patterns=patterns, data=data, settings=model)
+    return collect(batch, len(samples["b"]), seed, data, model)
 
 
 @compiled("settings")
 def _batch(
-    moments: Moments, samples: dict[str, Array], key: Array, patterns: Array, data: Inputs, settings: ModelSettings
-) -> tuple[Moments, dict[str, Array]]:
+    moments: Moments, noise: Array, samples: dict[str, Array], patterns: Array, data: Inputs, settings: ModelSettings
+) -> tuple[Moments, Packed]:
     def latents(index: Array, _: Array) -> tuple[dict[str, Array], Array]:
         return {name: values[index] for name, values in samples.items()}, jax.numpy.zeros(())
 
-    return add_batch(moments, latents, jax.numpy.asarray(len(samples["b"])), key, patterns, data, settings)
+    return add_batch(moments, noise, latents, len(samples["b"]), patterns, data, settings)

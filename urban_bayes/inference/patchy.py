@@ -17,6 +17,7 @@ from numpyro.distributions import Normal
 from urban_bayes.inference.messages import Evidence
 from urban_bayes.model.fields import to_weights
 from urban_bayes.model.inputs import AnyArray, Vectors
+from urban_bayes.model.reciprocals import inverse_root
 
 # The broad weights' Cholesky factors may cost about this many operations in each district.
 BUDGET = 1.5e6
@@ -69,8 +70,8 @@ def draw_weights(
     of_broad, of_fine = precision[:, 0, None, None], precision[:, 1, None, None]
 
     fine_precision = base_fine + of_fine * sd_fine**2
-    fine = (pull_fine + of_fine * sd_fine * cut(target - projected[:count])[1]) / fine_precision
-    fine += noise_fine / jnp.sqrt(fine_precision)
+    scale = inverse_root(fine_precision)
+    fine = scale * (scale * (pull_fine + of_fine * sd_fine * cut(target - projected[:count])[1]) + noise_fine)
 
     among_broad, with_fine = jnp.split(patches.gram, [broad], axis=-1)
     residual = cut(target + projected[count:])[0] - jnp.sum(with_fine * (sd_fine * fine)[..., None, :], axis=-1)

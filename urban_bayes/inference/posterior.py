@@ -1,23 +1,25 @@
 """Draws boiled down to what a fit keeps: coefficients, each cell's mean and SD, and a few factors."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro import handlers
 
-from urban_bayes.inference.noise import noise_size
+from urban_bayes.inference.densities import log_density, model_at
+from urban_bayes.inference.noise import DRAWS, noise_size, standard_normals
+from urban_bayes.inference.packing import Packed, pack
 from urban_bayes.model import derived
 from urban_bayes.model.basis import Basis
+from urban_bayes.model.fields import centred
 from urban_bayes.model.inputs import AnyArray, Inputs
 from urban_bayes.model.likelihoods import concentrations
 from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.terms import sizes_of
 from urban_bayes.model.unrated import report_logit, unrated_noise_size, unrated_ratings
-from urban_bayes.model.urban import State, urban
+from urban_bayes.model.urban import State
 
 PATTERNS = 48
 FACTORS = 100
@@ -31,7 +33,7 @@ class Posterior(NamedTuple):
     Attributes
     ----------
     draws
-        Each term and scale, with draws on the first axis, and the ratings' weights on the `patterns`.
+        The terms that a fit keeps, with draws on the first axis, and the ratings' weights on the `patterns`.
     mean, sd : {name: (type, area)}
         Of the `rating`, the `chance` of a report and its `logit`, and the `smooth_rating` and `smooth_logit`,
         which lack the rough terms.
@@ -66,20 +68,32 @@ class Moments(NamedTuple):
 
 # From a draw's number and standard normal noise, to the latent sites' values and their log density under the guide.
 Latents = Callable[[Array, Array], tuple[dict[str, Array], Array]]
-Batch = Callable[[Moments], tuple[Moments, dict[str, Array]]]
+# From the moments so far and a batch's noise, to the new moments and what is kept of each draw.
+Batch = Callable[[Moments, AnyArray], tuple[Moments, Packed]]
+
+
+def batch_shape(data: Inputs, settings: ModelSettings) -> tuple[int, int]:
+    """Return the shape of a batch's noise."""
+    sizes = sizes_of(data, settings)
+    return BATCH, noise_size(sizes) + unrated_noise_size(sizes)
 
 
 def add_batch(
-    moments: Moments, latents: Latents, size: Array, key: Array, patterns: Array, data: Inputs, settings: ModelSettings
-) -> tuple[Moments, dict[str, Array]]:
+    moments: Moments,
+    noise: Array,
+    latents: Latents,
+    size: AnyArray,
+    patterns: Array,
+    data: Inputs,
+    settings: ModelSettings,
+) -> tuple[Moments, Packed]:
     """Take `BATCH` more draws, of which those numbered under `size` count. Return what is kept of each."""
 
-    def add(moments: Moments, noise: Array) -> tuple[Moments, dict[str, Array]]:
+    def add(moments: Moments, noise: Array) -> tuple[Moments, Packed]:
         count, mean, squares = moments
-        latent_noise, unrated_noise = jnp.split(noise, [noise_size(sizes)])
+        latent_noise, unrated_noise = jnp.split(noise, [noise_size(sizes_of(data, settings))])
         values, log_guide = latents(count, latent_noise)
-        with handlers.trace() as trace:
-            state = handlers.substitute(urban, values)(data, settings)
+        state, trace = model_at(values, data, settings)
         cells, variances = _cells(unrated_noise, state, patterns[0], data, settings)
         kept = _coefficients(state, patterns[0], data) | {"weights": cells["rating"] @ patterns[1:].T}
         kept["elbo"] = jax.lax.cond(count < SCORED, lambda: log_density(trace) - log_guide, lambda: jnp.float32(0))
@@ -89,11 +103,9 @@ def add_batch(
             name: squares[name] + weight * (change[name] ** 2 * (count / (count + 1)) + variances[name])
             for name in squares
         }
-        return Moments(count + 1, mean, squares), kept
+        return Moments(count + 1, mean, squares), pack(kept)
 
-    sizes = sizes_of(data, settings)
-    shape = (BATCH, noise_size(sizes) + unrated_noise_size(sizes))
-    return jax.lax.scan(add, moments, jax.random.normal(jax.random.fold_in(key, moments.count), shape))
+    return jax.lax.scan(add, moments, noise)
 
 
 def no_moments(data: Inputs) -> Moments:
@@ -110,21 +122,17 @@ def no_moments(data: Inputs) -> Moments:
     )
 
 
-def collect(batch: Batch, size: int, data: Inputs) -> Posterior:
+def collect(batch: Batch, size: int, seed: int, data: Inputs, settings: ModelSettings) -> Posterior:
     """Run batches until there are `size` draws."""
     moments, batches = jax.device_put(no_moments(data)), []
-    for _ in range(-(-size // BATCH)):
-        moments, kept = batch(moments)
+    for index in range(-(-size // BATCH)):
+        noise = standard_normals(seed, DRAWS, index, batch_shape(data, settings))
+        moments, kept = batch(jax.block_until_ready(moments), noise)  # at most two batches' noise at a time
         batches.append(kept)
     moments, batches = jax.device_get((moments, batches))
-    draws = {name: np.concatenate([each[name] for each in batches])[:size] for name in batches[0]}
+    draws = jax.tree.map(lambda *parts: np.concatenate(parts)[:size], *batches).unpack()
     draws["weights"], draws["elbo"] = draws["weights"][:: -(-size // FACTORS)], draws["elbo"][:SCORED]
     return Posterior(draws, moments.mean, {name: np.sqrt(each / size) for name, each in moments.squares.items()})
-
-
-def log_density(trace: dict[str, Any]) -> AnyArray:
-    """Add up the log probabilities of a trace's sample sites."""
-    return sum(jnp.sum(site["fn"].log_prob(site["value"])) for site in trace.values() if site["type"] == "sample")
 
 
 def _cells(
@@ -135,11 +143,10 @@ def _cells(
     rating, variance, _ = derived.lasting_ratings(state.rating, level, data)
     attribution = data.lasting[:, None] * state.terms.get("beta", state.effects[:0, : len(data.covariates)])
     if len(rating) < len(logit):
-        rest, rest_variance, effects = -logit, logit_variance, -state.effects[:, : len(data.covariates)]
+        rest, rest_variance, effects = centred(-logit, level), logit_variance, -state.effects[:, : len(data.covariates)]
         if len(rating):
-            rest, rest_variance, effects = unrated_ratings(noise, state, data, settings)
+            rest, rest_variance, effects = unrated_ratings(noise, state, level, data, settings)
         attribution = jnp.concatenate([attribution, effects])
-        rest = rest - (rest @ level)[:, None] * level
         rating, variance = jnp.concatenate([rating, rest]), jnp.concatenate([variance, rest_variance])
     yes, no = concentrations(state.logit, state.field.rough)
     total = yes + no + data.trials
@@ -167,13 +174,15 @@ def _propensity(state: State, logit: Array, variance: Array, level: Array, data:
     taught = (data.trials[:rated].sum(axis=1) > 0).astype(float)
     share, variance = taught / jnp.maximum(taught.sum(), 1), (1 - sited) * variance[:rated]
     odds = jnp.vstack([state.pooled["theta"] @ data.covariates + share @ habit, by_covariates + habit])
-    return odds - (odds @ level)[:, None] * level, jnp.vstack([share**2 @ variance, variance])
+    return centred(odds, level), jnp.vstack([share**2 @ variance, variance])
 
 
 def _coefficients(state: State, level: Array, data: Inputs) -> dict[str, Array]:
     kept = {"effects": state.effects[:, : len(data.covariates)], "rough": state.field.rough[:, 0]}
-    kept |= state.terms | {f"pooled_{name}": value for name, value in state.pooled.items()} | state.scales
     if state.terms:
+        kept |= {name: state.terms[name] for name in ("mu", "beta", "alpha", "theta")}
+        for name in ("alpha", "theta"):
+            kept |= {f"pooled_{name}": state.pooled[name], f"{name}_spread": state.scales[f"{name}_spread"]}
         kept["between"], kept["within"] = derived.noise_sds(state.terms)
         kept["passing"] = derived.lasting_ratings(state.rating, level, data)[2]
         kept["slope"] = derived.area_slope(state.terms, data)[:, 0]

@@ -9,16 +9,27 @@ import jax
 import numpy as np
 import pandas as pd
 from jax import Array
-from numpyro import handlers
 
+from urban_bayes.inference.densities import guide_draw
 from urban_bayes.inference.device import compiled
+from urban_bayes.inference.noise import STEPS, noise_size, standard_normals
+from urban_bayes.inference.packing import Packed
 from urban_bayes.inference.patchy import Patches
-from urban_bayes.inference.posterior import BATCH, Moments, Posterior, add_batch, collect, log_density, no_moments
+from urban_bayes.inference.posterior import (
+    BATCH,
+    Moments,
+    Posterior,
+    add_batch,
+    batch_shape,
+    collect,
+    no_moments,
+)
 from urban_bayes.inference.settings import SviSettings
 from urban_bayes.inference.start import warm_start
-from urban_bayes.inference.step import CHUNK, Layout, flatten, run_chunk, seeded_guide
+from urban_bayes.inference.step import CHUNK, first_state, run_chunk
 from urban_bayes.model.inputs import Inputs
 from urban_bayes.model.settings import ModelSettings
+from urban_bayes.model.terms import sizes_of
 
 Report = Callable[[int, int], None]
 COEFFICIENTS = ("alpha", "theta", "pooled_alpha", "pooled_theta")
@@ -49,23 +60,23 @@ def fit_svi(
     numbers and in posterior SDs.
     """
     start = warm_start(data, model)
-    layout, carry, steps = flatten(start)
-    first = carry.vector
+    carry, steps = first_state(start)
+    first, noise_shape = carry.messages, (CHUNK // 2, noise_size(sizes_of(data, model)))
     observed = int(np.count_nonzero(data.trials) + np.count_nonzero(data.inspections.sites.sum(axis=1)))
     work = data.hits.size + data.site_reports.hits.size
     carry, patches, data, patterns = jax.device_put((carry, start.patches, data, patterns))
-    step_key, draw_key = jax.random.split(jax.random.key(seed))
-    with ThreadPoolExecutor(2) as pool:
-        static = {"layout": layout, "settings": model}
-        stepping = run_chunk.ahead(pool, carry, step_key, steps, patches, data, **static)
-        drawing = _batch.ahead(pool, no_moments(data), steps, np.int32(0), draw_key, patterns, patches, data, **static)
-    means: list[np.ndarray] = []
-
-    def draws(first: int, last: int, size: int = BATCH) -> Posterior:
-        arguments = jax.device_put(
-            (np.mean(means[first:last], axis=0), np.int32(size), draw_key, patterns, patches, data)
+    with ThreadPoolExecutor(2) as pool:  # the shorter program compiles while the longer is traced
+        noises = [jax.ShapeDtypeStruct(shape, np.float32) for shape in (batch_shape(data, model), noise_shape)]
+        drawing = _batch.ahead(
+            pool, no_moments(data), noises[0], first, np.int32(0), patterns, patches, data, settings=model
         )
-        return collect(lambda moments: drawing.result()(moments, *arguments), size, data)
+        stepping = run_chunk.ahead(pool, carry, noises[1], steps, patches, data, settings=model)
+    means: list[Array] = []
+
+    def draws(begin: int, end: int, size: int = BATCH) -> Posterior:
+        messages = first.holding(np.mean(jax.device_get(means[begin:end]), axis=0))
+        arguments = jax.device_put((messages, np.int32(size), patterns, patches, data))
+        return collect(lambda *state: drawing.result()(*state, *arguments), size, seed, data, model)
 
     # Where steps are cheap, take more of them before the first check: they buy a little precision.
     most = -(-settings.max_steps // CHUNK)
@@ -73,9 +84,11 @@ def fit_svi(
     while True:
         while len(means) < planned:
             rates = steps * np.float32(max(0.2 / (1 + 0.35 * len(means)), 0.03))
-            carry, mean = stepping.result()(carry, jax.random.fold_in(step_key, len(means)), rates, patches, data)
-            means.append(np.asarray(mean))
+            noise = standard_normals(seed, STEPS, len(means), noise_shape)  # while the last chunk runs
+            jax.block_until_ready(carry)
             report(len(means) * CHUNK, planned * CHUNK)
+            carry, mean = stepping.result()(carry, noise, rates, patches, data)
+            means.append(mean)
         cut = 2 * planned // 3
         row = _drift(
             draws(min(planned // 3, max(cut - 1, 0)), max(cut, 1)), draws(cut, planned), len(data.sited), observed
@@ -85,7 +98,9 @@ def fit_svi(
         converged = planned >= 3 and all(row[name] <= limit * settings.tolerance for name, limit in limits.items())
         if converged or planned == most:
             size = settings.draws or (1000 if work < 200_000 else 200)
-            movement = [np.sqrt(np.mean(((new - old) / steps) ** 2)) for old, new in pairwise([first, *means])]
+            report(planned * CHUNK, planned * CHUNK)
+            path = pairwise([first.vector, *jax.device_get(means)])
+            movement = [np.sqrt(np.mean(((new - old) / steps) ** 2)) for old, new in path]
             every = pd.DataFrame({"step": CHUNK * (np.arange(planned) + 1), "movement": movement})
             return SviRun(draws(planned // 2, planned, size), every.merge(pd.DataFrame(history), "left"), converged)
         planned = min(most, planned * 3 // 2)
@@ -113,20 +128,18 @@ def _drift(before: Posterior, after: Posterior, rated: int, observed: int) -> di
     }
 
 
-@compiled("layout", "settings")
+@compiled("settings")
 def _batch(
     moments: Moments,
-    vector: Array,
+    noise: Array,
+    messages: Packed,
     size: Array,
-    key: Array,
     patterns: Array,
     patches: Patches | None,
     data: Inputs,
-    layout: Layout,
     settings: ModelSettings,
-) -> tuple[Moments, dict[str, Array]]:
+) -> tuple[Moments, Packed]:
     def latents(_: Array, noise: Array) -> tuple[dict[str, Array], Array]:
-        trace = handlers.trace(seeded_guide(vector, noise, layout, patches)).get_trace(data, settings)
-        return {name: site["value"] for name, site in trace.items()}, log_density(trace)
+        return guide_draw(messages, noise, patches, data, settings)
 
-    return add_batch(moments, latents, size, key, patterns, data, settings)
+    return add_batch(moments, noise, latents, size, patterns, data, settings)

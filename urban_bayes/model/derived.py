@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from urban_bayes.model.fields import spectrum
+from urban_bayes.model.fields import centred, spectrum
 from urban_bayes.model.inputs import AnyArray, Inputs
 from urban_bayes.model.likelihoods import CellScores
+from urban_bayes.model.reciprocals import inverse, inverse_root
 from urban_bayes.model.terms import Term
 
 Values = dict[str, Array]
@@ -40,20 +40,24 @@ def unpack(vector: AnyArray, layout: Mapping[str, AnyArray]) -> Values:
 def field(logs: Array, data: Inputs) -> Field:
     """Read fields' SDs from the logs of their smooth SD, rough SD and reach."""
     smooth, rough, reach = jnp.exp(logs).T
+    return _field(smooth, rough, reach, data)
+
+
+def _field(smooth: Array, rough: Array, reach: Array, data: Inputs) -> Field:
     return Field(smooth[:, None] * spectrum(data.roughness, reach, data.hits.shape[1]), rough[:, None])
 
 
 def embedding_field(scales: Values, data: Inputs) -> Field:
     """Split each embedding dimension's unit variance into a smooth and a rough part."""
     ratio = scales["embedding_roughness"]
-    smooth = (1 + ratio**2) ** -0.5
-    return field(jnp.log(jnp.stack([smooth, ratio * smooth, scales["embedding_reach"]], axis=-1)), data)
+    smooth = inverse_root(1 + ratio**2)
+    return _field(smooth, ratio * smooth, scales["embedding_reach"], data)
 
 
 def noise_sds(terms: Values) -> tuple[Array, Array]:
     """Return each rated type's SD between sites of one area, and between visits to one site."""
     total, logit = LEAST_NOISE + jnp.exp(terms["log_noise"][..., 0]), terms["logit_reliability"][..., 0]
-    return total * jnp.sqrt(jax.nn.sigmoid(logit)), total * jnp.sqrt(jax.nn.sigmoid(-logit))
+    return total * inverse_root(1 + jnp.exp(-logit)), total * inverse_root(1 + jnp.exp(logit))
 
 
 def rating_effects(terms: Values) -> Array:
@@ -81,14 +85,13 @@ def rated_effects(free: Array, terms: Values, data: Inputs) -> Array:
 def lasting_ratings(scored: Array, level: Array, data: Inputs) -> tuple[Array, Array, Array]:
     """Split what the scores show into a lasting rating and a passing error with the same spatial covariance.
 
-    Return the rating's conditional mean and variance, and the SD of the error in half a window. `level` is the
-    unit vector that is constant over the areas.
+    Return the rating's conditional mean and variance, and the SD of the error in half a window.
     """
-    mean = (scored @ level)[:, None] * level
-    variance = ((scored - mean) ** 2 @ level**2)[:, None]
+    pattern = centred(scored, level)
+    variance = (pattern**2 @ level**2)[:, None]
     share = data.lasting[:, None]
     remaining = jnp.broadcast_to(share * (1 - share) * variance, scored.shape)
-    return mean + share * (scored - mean), remaining, jnp.sqrt(2 * (1 - share) * variance)[:, 0]
+    return scored - (1 - share) * pattern, remaining, jnp.sqrt(2 * (1 - share) * variance)[:, 0]
 
 
 def site_levels(scores: CellScores, terms: Values, data: Inputs) -> tuple[Array, Array]:
@@ -100,4 +103,4 @@ def site_levels(scores: CellScores, terms: Values, data: Inputs) -> tuple[Array,
     expected = terms["mu"] + terms["beta"] @ data.covariates
     variance = jnp.sum(terms["type_embedding"] ** 2, axis=1) + jnp.exp(2 * terms["own_field"][:, :2]).sum(axis=1)
     evidence = scores.precision * variance[:, None]
-    return expected + evidence / (1 + evidence) * (scores.mean - expected), jnp.exp(-terms["logit_reliability"])
+    return expected + (1 - inverse(1 + evidence)) * (scores.mean - expected), jnp.exp(-terms["logit_reliability"])

@@ -1,5 +1,7 @@
 """Fields over the areas that are smooth on the graph."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -7,6 +9,7 @@ from jax import Array
 from urban_bayes.model.inputs import Vectors
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
 def spectrum(roughness: Array, reach: Array, areas: int) -> Array:
     """Return the SD of each eigenvector's weight in a smooth field of unit variance.
 
@@ -18,7 +21,21 @@ def spectrum(roughness: Array, reach: Array, areas: int) -> Array:
     """
     root = jax.lax.rsqrt(1 + reach[:, None] ** 2 * roughness)
     gain = root * jnp.sqrt(root)
-    return gain * jnp.sqrt(areas / jnp.sum(gain**2, axis=-1, keepdims=True))
+    return gain * jax.lax.rsqrt(jnp.sum(gain**2, axis=-1, keepdims=True) / areas)
+
+
+@spectrum.defjvp
+def _spectrum_jvp(areas: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Each log gain's slope, less their mean, which keeps the variance at one. The roughness is data."""
+    roughness, reach = primals
+    sds = spectrum(roughness, reach, areas)
+    slope = -1.5 * reach[:, None] * roughness * jax.lax.rsqrt(1 + reach[:, None] ** 2 * roughness) ** 2
+    return sds, sds * (slope - jnp.sum(sds**2 * slope, axis=-1, keepdims=True) / areas) * tangents[1][:, None]
+
+
+def centred(fields: Array, level: Array) -> Array:
+    """Take each field's mean away. `level` is the unit vector that is constant over the areas."""
+    return fields - (fields @ level)[:, None] * level
 
 
 @jax.custom_vjp

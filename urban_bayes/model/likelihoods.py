@@ -9,6 +9,7 @@ from jax import Array
 from numpyro.distributions import constraints
 
 from urban_bayes.model.inputs import Inspections, SiteReports
+from urban_bayes.model.reciprocals import inverse
 
 
 class CellScores(NamedTuple):
@@ -27,11 +28,11 @@ def cell_scores(inspections: Inspections, between: Array, within: Array) -> Cell
     the rating, times exp(`log_rest`), which does not depend on the rating.
     """
     visits, within_var = inspections.visits, within**2
-    weight = 1 / (between[:, None] ** 2 + within_var[:, None] / visits)
+    weight = inverse(between[:, None] ** 2 + within_var[:, None] * inverse(visits))
     precision = jnp.sum(weight[:, :, None] * inspections.sites, axis=1)
     inspected = precision > 0
     safe = jnp.where(inspected, precision, 1.0)
-    mean = jnp.sum(weight[:, :, None] * inspections.totals, axis=1) / safe
+    mean = jnp.sum(weight[:, :, None] * inspections.totals, axis=1) * inverse(safe)
     sites = inspections.sites.sum(axis=-1)
     repeats = jnp.sum(sites * (visits - 1), axis=-1)
     twice_rest = (
@@ -63,7 +64,7 @@ def site_logits(groups: SiteReports, base: Array, alpha: Array, centre: Array, r
     """
     kind = groups.cell // base.shape[1]
     centre = centre.ravel()[groups.cell]
-    level = centre + (groups.score - centre) / (1 + ratio.ravel()[kind] / groups.visits)
+    level = centre + (groups.score - centre) * inverse(1 + ratio.ravel()[kind] / groups.visits)
     return base.ravel()[groups.cell] + alpha.ravel()[kind] * level
 
 

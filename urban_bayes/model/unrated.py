@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from urban_bayes.model import derived
-from urban_bayes.model.fields import to_areas
+from urban_bayes.model.fields import centred, to_areas
 from urban_bayes.model.inputs import Inputs
 from urban_bayes.model.likelihoods import concentrations
 from urban_bayes.model.settings import ModelSettings
@@ -23,7 +23,9 @@ def unrated_noise_size(sizes: Sizes) -> int:
     return (sizes.types - sizes.rated) * (sizes.weights + 3 * (sizes.covariates + sizes.dimensions) + 20)
 
 
-def unrated_ratings(standard: Array, state: State, data: Inputs, settings: ModelSettings) -> tuple[Array, Array, Array]:
+def unrated_ratings(
+    standard: Array, state: State, level: Array, data: Inputs, settings: ModelSettings
+) -> tuple[Array, Array, Array]:
     """Draw the unrated types' ratings given the rest: a mean, a rough variance, and the covariates' effects.
 
     Each part of such a type's logit (a feature's effect, a smooth weight, a rough term) is slope x rating +
@@ -64,7 +66,9 @@ def unrated_ratings(standard: Array, state: State, data: Inputs, settings: Model
     logit, logit_variance = report_logit(state, data)
     typical = _beta_logit(*concentrations(state.logit, state.field.rough))[0]
     mean, variance, gain = part((logit - typical)[rest], own.rough, habit.rough)
-    return smooth + mean, variance + gain**2 * logit_variance[rest], effects[:, : sizes.covariates]
+    # Centred apart: as one sum, XLA works in place and leaves the logarithms above unvectorised.
+    rating = centred(smooth, level) + centred(mean, level)
+    return rating, variance + gain**2 * logit_variance[rest], effects[:, : sizes.covariates]
 
 
 def _beta_logit(yes: Array, no: Array) -> tuple[Array, Array]:
