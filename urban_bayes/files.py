@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute, csv
 
 from urban_bayes.errors import require
 
@@ -37,12 +39,13 @@ def atomic(path: PathLike) -> Iterator[Path]:
 
 
 def write_csv(table: pd.DataFrame, path: PathLike) -> None:
-    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write a table, to float32's precision. Text that a spreadsheet would run gets a leading apostrophe."""
 
-    def inert(text: pd.Series) -> pd.Series:
-        return text.astype("str").str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
+    def cells(column: pd.Series) -> pa.Array:
+        if column.dtype.kind in "iuf":
+            return pa.array(column.astype("float32") if column.dtype.kind == "f" else column)
+        text = pa.array(column.astype("string"), pa.large_string())
+        return compute.replace_substring_regex(text, r"^([\s\pZ]*[=+\-@]|[\t\r])", r"'\1")
 
-    text = {name: inert(column) for name, column in table.items() if column.dtype.kind == "O"}
-    table.assign(**text).to_csv(
-        path, index=False, header=inert(table.columns.to_series()).tolist(), float_format="%.6g"
-    )
+    names = cells(table.columns.to_series().astype("str")).to_pylist()
+    csv.write_csv(pa.table([cells(column) for _, column in table.items()], names), os.fspath(path))

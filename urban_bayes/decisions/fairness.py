@@ -8,7 +8,7 @@ import pandas as pd
 
 from urban_bayes.data.city import City
 from urban_bayes.decisions.groups import Grouping, covariate_distances, groups_of
-from urban_bayes.decisions.priorities import checked_k, rank_draws, type_position
+from urban_bayes.decisions.priorities import checked_k, rank_draws, type_position, worst_first
 from urban_bayes.errors import require
 from urban_bayes.evaluation import metrics
 from urban_bayes.evaluation.compare import compare, headline
@@ -74,8 +74,7 @@ def fairness_audit(
         else types
     ):
         at, worst = type_position(fit, name), 1.0 * (rank_draws(fit, name) <= k)
-        order = np.lexsort((fit.cells["rating"].to_numpy()[at, training.inhabited], -worst.mean(axis=0)))
-        listed, seen = np.argsort(order) < k, np.ones(len(ids), bool)
+        listed, seen = np.argsort(worst_first(fit, name, worst.mean(axis=0))) < k, np.ones(len(ids), bool)
         if observed is not None:
             scores = observed[observed["type"] == name].set_index("area_id")["observed"].reindex(ids).to_numpy()
             seen, worst = np.isfinite(scores), np.zeros((1, len(ids)))

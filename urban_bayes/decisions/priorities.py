@@ -1,11 +1,13 @@
 """Where it is worst, and how sure we are."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
+from threadpoolctl import threadpool_limits
 
 from urban_bayes.errors import require, unknown
 from urban_bayes.evaluation import metrics
@@ -13,6 +15,8 @@ from urban_bayes.results.estimates import Estimates, half_width
 from urban_bayes.results.fit import Fit
 
 DRAWS = 1000
+# NumPy draws and sorts outside the GIL. Each thread holds one type's draws.
+THREADS = 4
 
 
 class Shortlist(NamedTuple):
@@ -60,10 +64,16 @@ def type_position(fit: Estimates, type: str) -> int:
 
 def rank_draws(fit: Fit, type: str, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
     """Draw each inhabited area's rank, as (draw, area), where 1 is the worst."""
+    require(20 <= draws <= 100_000, "draws must be from 20 to 100,000.")
     order = np.argsort(fit.rating_draws(type, draws, seed).compress(fit.training.inhabited, axis=1), axis=1)
     ranks = np.empty(order.shape, np.int32)
     np.put_along_axis(ranks, order, np.arange(1, order.shape[1] + 1, dtype=np.int32)[None], axis=1)
     return ranks
+
+
+def worst_first(fit: Fit, type: str, chance: np.ndarray) -> np.ndarray:
+    """Order the inhabited areas by their chance of being among the worst, and then by their rating."""
+    return np.lexsort((fit.cells["rating"].to_numpy()[type_position(fit, type), fit.training.inhabited], -chance))
 
 
 def priorities(
@@ -95,40 +105,49 @@ def priorities(
     """
     k, training = checked_k(fit, k), fit.training
     half_width(prob)
-    require(20 <= draws <= 100_000, "draws must be from 20 to 100,000.")
     rated = np.array(training.types)[training.rated].tolist()
     names = (
         [types]
         if isinstance(types, str)
         else types or (training.types if threshold is None else rated or training.types)
     )
-    areas = training.areas.loc[training.inhabited, ["area_id", "name"]].reset_index(drop=True)
-    tables = []
-    for name in names:
-        at, ranks = type_position(fit, name), np.sort(rank_draws(fit, name, draws, seed).T.copy(), axis=1)
-        mean, sd = (fit.cells[key].to_numpy()[at, training.inhabited].astype(float) for key in ("rating", "rating_sd"))
-        inspections, reports = (
-            training.data[key].to_numpy()[at, training.inhabited] for key in ("inspections", "reports")
-        )
-        chance, tail = np.mean(ranks <= k, axis=1), int(draws * (1 - prob) / 2)
-        order = np.lexsort((mean, -chance))
-        columns = {"type": name, "mean": mean, "sd": sd, "p_worst": chance, "rank": np.argsort(order) + 1}
-        columns |= {
-            "rank_lower": ranks[:, tail],
-            "rank_upper": ranks[:, -1 - tail],
-            "inspections": inspections,
-            "reports": reports,
-        }
-        columns["report_rank"] = len(reports) + 1 - np.searchsorted(np.sort(reports), reports, side="right")
+
+    def one_type(name: str) -> pd.DataFrame:
+        table = _ranked(fit, name, rank_draws(fit, name, draws, seed), k, prob)
         if threshold is not None:
             require(name in rated, f"{name!r} has no inspections, so it has no units for a threshold.")
-            scale = training.data.isel(type=at)
-            cut = (threshold * (-1 if scale["lower_is_better"] else 1) - float(scale["rating_mean"])) / float(
-                scale["rating_sd"]
-            )
-            columns["p_threshold"] = ndtr((cut - mean) / sd)
-        tables.append(pd.concat([areas, pd.DataFrame(columns)], axis=1).iloc[order])
-    return pd.concat(tables, ignore_index=True)
+            scale = training.data.isel(type=type_position(fit, name))
+            score = threshold * (-1 if scale["lower_is_better"] else 1)
+            cut = (score - float(scale["rating_mean"])) / float(scale["rating_sd"])
+            table["p_threshold"] = ndtr((cut - table["mean"]) / table["sd"])
+        return table
+
+    with ThreadPoolExecutor(THREADS) as pool, threadpool_limits(1, "blas"):
+        return pd.concat(pool.map(one_type, names), ignore_index=True)
+
+
+def _ranked(fit: Fit, type: str, ranks: np.ndarray, k: int, prob: float) -> pd.DataFrame:
+    """Return one type's rows of `priorities`, from its `rank_draws`."""
+    training, ranks = fit.training, np.sort(ranks.T.copy(), axis=1)
+    cells = type_position(fit, type), training.inhabited
+    mean, sd = (fit.cells[key].to_numpy()[cells].astype(float) for key in ("rating", "rating_sd"))
+    inspections, reports = (training.data[key].to_numpy()[cells] for key in ("inspections", "reports"))
+    chance, tail = np.mean(ranks <= k, axis=1), int(ranks.shape[1] * (1 - prob) / 2)
+    order = worst_first(fit, type, chance)
+    columns = {
+        "type": type,
+        "mean": mean,
+        "sd": sd,
+        "p_worst": chance,
+        "rank": np.argsort(order) + 1,
+        "rank_lower": ranks[:, tail],
+        "rank_upper": ranks[:, -1 - tail],
+        "inspections": inspections,
+        "reports": reports,
+        "report_rank": len(reports) + 1 - np.searchsorted(np.sort(reports), reports, side="right"),
+    }
+    areas = training.areas.loc[training.inhabited, ["area_id", "name"]].reset_index(drop=True)
+    return pd.concat([areas, pd.DataFrame(columns)], axis=1).iloc[order]
 
 
 def shortlist(
@@ -136,7 +155,9 @@ def shortlist(
 ) -> Shortlist:
     """List the k areas that are most probably among the worst k, and compare with going by report counts."""
     k, training = checked_k(fit, k), fit.training
-    table = priorities(fit, type, k, prob=prob, draws=draws, seed=seed)
+    half_width(prob)
+    ranks = rank_draws(fit, type, draws, seed)
+    table = _ranked(fit, type, ranks, k, prob).reset_index(drop=True)
     areas = training.areas[training.inhabited]
     rows = table.set_index("area_id").loc[areas["area_id"]].reset_index()
     reports, listed = rows["reports"].to_numpy(), (rows["rank"] <= k).to_numpy()
@@ -148,7 +169,7 @@ def shortlist(
     def resampled(chosen: np.ndarray) -> np.ndarray:
         return np.vstack([chosen, rng.multinomial(k, chosen / k, 200)])
 
-    worst = rank_draws(fit, type, draws, seed) <= k
+    worst = ranks <= k
     lists = {"posterior": resampled(listed)} | ({"report counts": resampled(by_counts)} if reports.any() else {})
     lists["truly worst"] = np.vstack([worst.mean(axis=0), worst])
     population, serves = training.population[training.inhabited], []

@@ -12,7 +12,7 @@ import pandas as pd
 from urban_bayes.data.calendar import iso
 from urban_bayes.decisions.fairness import fairness_audit
 from urban_bayes.decisions.inspecting import inspect_next
-from urban_bayes.decisions.priorities import checked_k, priorities, reliability, shortlist
+from urban_bayes.decisions.priorities import DRAWS, checked_k, priorities, reliability, shortlist
 from urban_bayes.decisions.reporting import odds_ratios, under_reporting
 from urban_bayes.evaluation.agreement import check_same_data
 from urban_bayes.evaluation.compare import AVERAGE, group_columns, headline
@@ -36,12 +36,11 @@ METRIC_LABELS = {
 
 def all_priorities(fit: Fit, k: int | None = None) -> pd.DataFrame:
     """Rank every type's areas, with fewer draws for the unrated types of a large city."""
-    training = fit.training
-    draws = np.where(training.rated, 1000, np.clip(100_000_000 // fit.cells["rating"].size, 200, 1000))
-    return pd.concat(
-        [priorities(fit, name, k, draws=int(size)) for name, size in zip(training.types, draws, strict=True)],
-        ignore_index=True,
-    )
+    types, rated = np.array(fit.training.types), fit.training.rated
+    fewer = int(np.clip(100_000_000 // fit.cells["rating"].size, 200, DRAWS))
+    groups = ((types[rated].tolist(), DRAWS), (types[~rated].tolist(), fewer))
+    table = pd.concat([priorities(fit, names, k, draws=draws) for names, draws in groups if names])
+    return table.sort_values("type", key=pd.Index(types).get_indexer, kind="stable", ignore_index=True)
 
 
 def write_report(

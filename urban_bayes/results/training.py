@@ -1,6 +1,7 @@
 """What a result remembers of the city that it was fitted to. None of it locates a resident."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import geopandas as gpd
@@ -59,7 +60,7 @@ class Training:
         """Whether each type's reports were used."""
         return self.data["trials"].to_numpy().sum(axis=1) > 0
 
-    @property
+    @cached_property
     def inhabited(self) -> np.ndarray:
         """Whether each area has residents. One whose population is unknown counts as inhabited."""
         return (self.areas["population"] != 0).to_numpy()
