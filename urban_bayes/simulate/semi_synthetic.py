@@ -11,6 +11,7 @@ from scipy.special import logit
 from urban_bayes.data.city import City
 from urban_bayes.data.sites import NO_SITE
 from urban_bayes.errors import require, unknown
+from urban_bayes.results.estimates import Estimates
 from urban_bayes.results.matching import site_regressions
 
 ALPHA, SPREAD = -1.0, 0.1
@@ -84,6 +85,19 @@ def semi_synthetic(
         [np.array(train.types)[kinds], ["rating", *train.covariates]], names=["type", "term"]
     )
     return SemiSynthetic(*cities, pd.DataFrame({"value": values.ravel()}, index).reset_index())
+
+
+def floored_ratings(result: Estimates, periods: np.ndarray | float, design: np.ndarray) -> pd.DataFrame:
+    """Predict the protocol's ratings by its own recipe, from a result's chances and pooled coefficients.
+
+    The recipe has a floor of one report in `periods`. Where most areas have at most one report of a type, that
+    erases the reports from the rating, which is then little but -theta X / alpha. This shows how much of a score
+    is owed to the floor. It is no estimate of a real condition.
+    """
+    floor = 1 / np.maximum(periods, 3)
+    alpha, *theta = result.coefficients().query("type == 'pooled'")["mean"]
+    chance = result.cells["chance"].to_numpy().clip(floor, 1 - floor)
+    return result.training.cell_table(mean=(logit(chance) - design @ theta) / alpha)
 
 
 def rated_positions(city: City, names: Sequence[str] | None) -> list[int]:

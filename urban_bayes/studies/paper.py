@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from urban_bayes.data.city import City
 from urban_bayes.data.overview import type_overview
@@ -16,7 +15,7 @@ from urban_bayes.evaluation.compare import AVERAGE, compare
 from urban_bayes.evaluation.metrics import quantile_groups
 from urban_bayes.files import PathLike
 from urban_bayes.results.estimates import Estimates
-from urban_bayes.simulate.semi_synthetic import rated_positions
+from urban_bayes.simulate.semi_synthetic import floored_ratings, rated_positions
 from urban_bayes.studies import designs
 from urban_bayes.studies.running import StudyResult, mean_intervals, run_study
 from urban_bayes.studies.trial import COEFFICIENT, Trial
@@ -206,9 +205,7 @@ def _by_frequency(found: Reproduction) -> pd.DataFrame:
     rows = found.rows(
         data="semi-synthetic", experiment="main", metric="rating_correlation", variant=("full", "reports_only")
     )
-    rows = pd.concat(
-        [rows, *map(partial(_with_floor, found), rows.query("method == 'svi' and variant == 'full'")["trial"].unique())]
-    )
+    rows = pd.concat([rows, *map(partial(_with_floor, found), rows.query("variant == 'full'")["trial"].unique())])
     rows = rows[
         ~rows["type"].isin(
             [AVERAGE, *rated_scores(found, "semi-synthetic").query("metric == 'rating_correlation'")["type"]]
@@ -224,21 +221,14 @@ def _by_frequency(found: Reproduction) -> pd.DataFrame:
     )
 
 
-def _with_floor(found: Reproduction, trial: int) -> pd.DataFrame:
-    """Score the posterior after applying the protocol's own floor of one report to its chances.
-
-    Where most areas have at most one report of a type, that floor erases the reports from the synthetic
-    rating, which is then little but -theta X / alpha. This shows how much of a score is owed to that.
-    """
-    fit, (_, test, _) = found.study.fit(trial), found.study.trials[trial].cities(found.city)
-    floor = 1 / np.maximum(test.by_period.trials, 3)
-    pooled = fit.coefficients().query("type == 'pooled'")["mean"].to_numpy()
-    predicted = (logit(fit.cells["chance"].to_numpy().clip(floor, 1 - floor)) - test.design() @ pooled[1:]) / pooled[0]
-    scores = compare({"floor": fit.training.cell_table(mean=predicted)}, test, bootstrap=0).query(
-        "metric == 'rating_correlation'"
-    )
+def _with_floor(found: Reproduction, at: int) -> pd.DataFrame:
+    """Score a trial's `floored_ratings`."""
+    trial = found.study.trials[at]
+    test = trial.cities(found.city)[1]
+    predicted = floored_ratings(found.study.fit(at), test.by_period.trials, test.design())
+    scores = compare({"floor": predicted}, test, bootstrap=0).query("metric == 'rating_correlation'")
     return scores[["type", "value"]].assign(
-        method="svi", variant="full, with the protocol's floor", replicate=found.study.trials[trial].replicate
+        method=trial.method, variant="full, with the protocol's floor", replicate=trial.replicate
     )
 
 
