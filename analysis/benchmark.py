@@ -1,8 +1,8 @@
 """Time every public function and command. python analysis/benchmark.py [PART ...] [--chicago DATA]
 
 The parts are the sizes small, paper and large, and the side-by-side ratios schedule, stock, nuts and ingest.
-Each measurement runs in a process of its own. "Cold" has an empty compilation cache. "Warm" is a second call
-in the same process for a function, and a second process with JAX's cache on disk for a command.
+Each measurement runs in a process of its own. "Cold" has an empty compilation cache. "Warm" is a second
+process with JAX's cache on disk, and "again" a second fit in the same process.
 """
 
 import argparse
@@ -39,7 +39,7 @@ def measure(*arguments: object, cache: Path | None = None, quiet: bool = True) -
 
 def one_size(size: str, folder: Path, skip: str) -> None:
     city, out = folder / "city.nc", folder / "out"
-    print(f"\n{size}: functions, first call and second call", flush=True)
+    print(f"\n{size}: functions", flush=True)
     print(f"{'all of them':<24}{measure(HERE / 'benchmarks/functions.py', size, folder, skip, quiet=False)}")
     print(f"{'run_svi + ratings, cold':<24}{measure('-c', FIRST_FIT, city)}")
     commands = {"check": [city], "fit": [city, "--out", out], "report": [out], "compare": [city, "--out", out]}

@@ -44,7 +44,7 @@ def one_city(seed: int) -> list[dict[str, object]]:
     visits = synthetic[1].inspections
     labels = {"area_id": city.areas["area_id"].to_numpy()[visits["area"]], "type": np.array(city.types)[visits["type"]]}
     by_covariates = pd.Series(city.design() @ list(theta.values()), city.areas["area_id"])
-    # Equation 9 at the true chances, with no sampling noise and no floor: the most that any fit could find.
+    # Equation 9 at the true chances, with the mean coefficients and no floor: what a perfect fit would give.
     chance = 1 - (1 - truth.reports["value"]) ** truth.reports["type"].map(kept)
     exact = truth.reports.assign(mean=truth.reports["area_id"].map(by_covariates) - logit(chance))
     contests = {

@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -124,8 +125,10 @@ def computing_on(device: Any) -> Iterator[None]:
 
 def prepare(city: City, model: ModelSettings, seed: int = 0) -> Problem:
     """Collapse a city and lay it out for the model."""
-    counts, training = variant_counts(city, model.variant, seed)
-    basis = graph_basis(counts.links, counts.centres, model.basis_size)
+    with ThreadPoolExecutor(1) as pool:
+        finding = pool.submit(lambda: graph_basis(city.links, city.centres, model.basis_size))
+        counts, training = variant_counts(city, model.variant, seed)
+    basis = finding.result()
     inputs = model_inputs(counts, basis, model)
     return Problem(city, counts, training, inputs, basis.slots, shared_patterns(inputs, basis))
 

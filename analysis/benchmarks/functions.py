@@ -18,16 +18,12 @@ CITIES = {"small": {}, "paper": {"size": "paper"}, "large": {"size": "paper", "a
 size, folder, skip = sys.argv[1], Path(sys.argv[2]), sys.argv[3]
 
 
-def timed(name: str, call: Callable[[], Any], again: Callable[[], Any] | None = None) -> Any:
+def timed(name: str, call: Callable[[], Any]) -> Any:
     if re.fullmatch(skip, name):
         return None
-    results, seconds = [], []
-    for each in filter(None, (call, again)):
-        began = time.perf_counter()
-        results.append(each())
-        seconds.append(f"{time.perf_counter() - began:7.2f} s")
-    print(f"{name:<24}{'   '.join(seconds)}", flush=True)
-    return results[0]
+    began, result = time.perf_counter(), call()
+    print(f"{name:<24}{time.perf_counter() - began:7.2f} s", flush=True)
+    return result
 
 
 def export(city: ub.City, files: Path) -> None:
@@ -59,7 +55,8 @@ timed(
 timed("City.save", lambda: city.save(folder / "city.nc"))
 timed("load_city", lambda: ub.load_city(folder / "city.nc"))
 train, test = timed("City.split", lambda: city.split("2023-04-03"))
-fit = timed("run_svi", lambda: ub.run_svi(train), lambda: ub.run_svi(train, seed=1))
+fit = timed("run_svi", lambda: ub.run_svi(train))
+timed("run_svi again", lambda: ub.run_svi(train, seed=1).ratings())
 print(
     f"  {fit.history['step'].iloc[-1]} steps, converged {fit.converged}; r "
     f"{rating_correlation(fit, truth).round(3).to_dict()}"

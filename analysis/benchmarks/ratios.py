@@ -116,16 +116,15 @@ def stock(_: str) -> None:
 
 
 def nuts(data: str) -> None:
-    """One short chain on Chicago's first window, extrapolated to 400 effective draws of each coefficient."""
+    """One chain of 400 draws on Chicago's first window: the least that could give 400 effective draws."""
     warnings.simplefilter("ignore")
     city = ub.load_city(Path(__file__).parents[2] / "models/chicago.toml", data).window("2011-10-01", "2013-04-01")
-    ours, warmup, draws = clocked(lambda: ub.run_svi(city))[1], 150, 150
-    fit, seconds = clocked(lambda: ub.run_nuts(city, chains=1, warmup=warmup, draws=draws))
-    effective = effective_sample_size(fit.coefficient_draws()[1][None]).min()
-    total = seconds * (warmup + draws * max(1, 400 / effective)) / (warmup + draws)
+    ours = clocked(lambda: ub.run_svi(city))[1]
+    fit, seconds = clocked(lambda: ub.run_nuts(city, chains=1, warmup=150, draws=400))
+    effective = effective_sample_size(fit.coefficient_draws()[1][None])
     print(
-        f"nuts: {seconds:.0f} s for {effective:.0f} effective draws, so about {total:.0f} s for 400; "
-        f"run_svi took {ours:.1f} s: {total / ours:.0f} times, extrapolated"
+        f"nuts: {seconds:.0f} s for {effective.min():.0f} effective draws of the worst coefficient and "
+        f"{np.median(effective):.0f} of the median; run_svi took {ours:.1f} s: at least {seconds / ours:.0f} times"
     )
 
 

@@ -21,6 +21,10 @@ class Tally(Counter[str]):
         self[reason] += int(unwanted.sum())
         return rows[~unwanted]
 
+    def kept(self) -> int:
+        """Return the rows read, less those left out."""
+        return self[READ] - sum(count for reason, count in self.items() if reason != READ)
+
     def reasons(self) -> str:
         """Say why rows were left out."""
         return "; ".join(f"{count:,} {reason}" for reason, count in self.most_common() if reason != READ)
@@ -55,8 +59,7 @@ class Audit:
         """Return the whole audit as sentences."""
         lines = []
         for table, tally in self.rows.items():
-            read, reasons = tally.get(READ, 0), Tally(tally).reasons()
-            kept = 2 * read - sum(tally.values())
+            read, kept, reasons = tally.get(READ, 0), Tally(tally).kept(), Tally(tally).reasons()
             lines.append(f"{read:,} {table} read, {kept:,} kept." + (f" Left out: {reasons}." if reasons else ""))
         return lines + list(self.notes)
 

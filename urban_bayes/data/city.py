@@ -108,6 +108,11 @@ class City:
         graph.add_edges_from(ids[self.edges].tolist())
         return graph
 
+    @property
+    def links(self) -> np.ndarray:
+        """The pairs of areas that the model joins: the `edges`, and then the `bridges`."""
+        return np.vstack([self.edges, self.bridges])
+
     @cached_property
     def by_period(self) -> Reported:
         """The reports, counted by period."""
@@ -138,7 +143,7 @@ class City:
         return find_gaps(
             self.reports,
             self.calendar,
-            np.vstack([self.edges, self.bridges]),
+            self.links,
             self.areas["population"].to_numpy(),
             self.gaps,
         )

@@ -58,7 +58,7 @@ def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Co
         hits = np.minimum(hits, trials)
     return Counts(
         city.design(),
-        np.vstack([city.edges, city.bridges]),
+        city.links,
         city.centres,
         hits,
         trials,

@@ -59,7 +59,11 @@ def read_inspections(source: Source, **columns: Any) -> pd.DataFrame:
 
 def tidied(source: Source, columns: ReportColumns) -> pd.DataFrame:
     """Like `read_events`, but pass on a table that a reader has made and that is still in its form."""
-    if not isinstance(source, pd.DataFrame) or TALLY not in source.attrs or _kept(source.attrs[TALLY]) != len(source):
+    if (
+        not isinstance(source, pd.DataFrame)
+        or TALLY not in source.attrs
+        or Tally(source.attrs[TALLY]).kept() != len(source)
+    ):
         return read_events(source, columns)
     needed = ["date", "type", *(["rating"] if isinstance(columns, InspectionColumns) else [])]
     rows = source[[name for name in FORMS if name in source and (name != "rating" or name in needed)]]
@@ -67,10 +71,6 @@ def tidied(source: Source, columns: ReportColumns) -> pd.DataFrame:
     if whole and all(str(kind) == FORMS[name] for name, kind in rows.dtypes.items()):
         return rows.reset_index(drop=True)
     return read_events(source, columns)
-
-
-def _kept(tally: dict[str, int]) -> int:
-    return 2 * tally.get(READ, 0) - sum(tally.values())
 
 
 def read_events(source: Source, columns: ReportColumns) -> pd.DataFrame:
@@ -82,7 +82,7 @@ def read_events(source: Source, columns: ReportColumns) -> pd.DataFrame:
     rows = table.rows
     # Rows that an earlier read left out still count, unless the user has changed the table since.
     earlier = source.attrs.get(TALLY, {}) if isinstance(source, pd.DataFrame) else {}
-    tally = Tally(earlier if _kept(earlier) == len(rows) else {READ: len(rows)})
+    tally = Tally(earlier if Tally(earlier).kept() == len(rows) else {READ: len(rows)})
     empty = reduce(np.logical_and, (rows[key].isna().to_numpy() for key in rows))
     if empty.any():
         rows, tally[READ] = rows[~empty], tally[READ] - int(empty.sum())

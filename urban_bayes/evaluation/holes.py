@@ -49,7 +49,7 @@ def score_filling(city: City, share: float = 0.15, seed: int = 0, steps: int = 6
         shape[1] <= MOST_AREAS and np.prod(shape) <= MOST_VALUES,
         f"This comparison is limited to {MOST_AREAS:,} areas and {MOST_VALUES:,} values.",
     )
-    neighbours = adjacency(np.vstack([city.edges, city.bridges]), shape[1]).toarray()
+    neighbours = adjacency(city.links, shape[1]).toarray()
 
     def marked(holes: list[tuple[list[int], int, int]]) -> np.ndarray:
         hidden = np.zeros(shape[1:], bool)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
+from urban_bayes.model.fields import by_district, weight_sds
 from urban_bayes.model.inputs import Inputs, Vectors
 
 TINY = 1e-4
@@ -23,18 +24,14 @@ class Regression(NamedTuple):
     smooth_target: np.ndarray  # (field, weight)
 
 
-def _by_district(values: np.ndarray, matrices: tuple[np.ndarray, ...]) -> np.ndarray:
-    return np.hstack(list(map(np.matmul, np.split(values, len(matrices), axis=1), matrices)))
-
-
 def project(vectors: Vectors, fields: np.ndarray) -> np.ndarray:
     """Project (field, area) on the eigenvectors."""
-    return _by_district(fields, vectors.columns)
+    return by_district(fields, vectors.columns)
 
 
 def expand(vectors: Vectors, weights: np.ndarray) -> np.ndarray:
     """Turn (field, weight) into (field, area)."""
-    return _by_district(weights, vectors.rows)
+    return by_district(weights, vectors.rows)
 
 
 def ridge(design: np.ndarray, target: np.ndarray, weight: np.ndarray, penalty: float) -> np.ndarray:
@@ -83,8 +80,7 @@ def regress(design: np.ndarray, target: np.ndarray, precision: np.ndarray, data:
     weight = 1 / (noise + variance)
     seen = weight.mean(axis=1, keepdims=True) + TINY**2
     reach = 6.0
-    gain = (1 + reach**2 * data.roughness) ** -1.5
-    smooth_variance = variance * gain * areas / gain.sum()
+    smooth_variance = variance * weight_sds(data.roughness, np.array([reach]), areas) ** 2
     share = smooth_variance * seen / (1 + smooth_variance * seen)
     # Damped steps, since the areas that have data may bunch together.
     weights, step = np.zeros_like(share), seen / np.maximum(weight.max(axis=1, keepdims=True), seen)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from urban_bayes.model.inputs import AnyArray
@@ -26,19 +25,14 @@ class Packed:
     def unpack(self) -> Any:
         """Cut the vector into the tree. Any leading axes go to each of its arrays."""
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes])
-        parts = _library(self.vector).split(self.vector, ends[:-1], axis=-1)
+        parts = self.vector.__array_namespace__().split(self.vector, ends[:-1], axis=-1)
         return self.tree.unflatten(
             part.reshape(part.shape[:-1] + shape) for part, shape in zip(parts, self.shapes, strict=True)
         )
 
 
 def pack(arrays: Any) -> Packed:
-    """Join a tree's arrays, in float32."""
+    """Join a tree's arrays, in float32. NumPy's stay on the host, where each JAX call would be compiled."""
     leaves, tree = jax.tree.flatten(arrays)
-    vector = _library(*leaves).concatenate([leaf.ravel() for leaf in leaves], dtype=np.float32)
+    vector = leaves[0].__array_namespace__().concatenate([leaf.ravel() for leaf in leaves], dtype=np.float32)
     return Packed(vector, tree, tuple(leaf.shape for leaf in leaves))
-
-
-def _library(*arrays: AnyArray) -> Any:
-    """Keep NumPy's arrays on the host, where each JAX call would be compiled."""
-    return jnp if any(isinstance(each, jax.Array) for each in arrays) else np

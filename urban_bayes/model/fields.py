@@ -1,27 +1,28 @@
 """Fields over the areas that are smooth on the graph."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from urban_bayes.model.inputs import Vectors
+from urban_bayes.model.inputs import AnyArray, Vectors
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(2,))
-def spectrum(roughness: Array, reach: Array, areas: int) -> Array:
+def weight_sds(roughness: AnyArray, reach: AnyArray, areas: int) -> AnyArray:
     """Return the SD of each eigenvector's weight in a smooth field of unit variance.
 
     White noise propagated by (I - rho A)^-3/4 is scaled by (1 - rho eigenvalue)^-3/4 along each eigenvector
     of A. That power makes it the graph's version of an exponential kernel. With rho = reach^2 / (1 + reach^2),
     neighbours stay alike for about `reach` steps.
 
-    Shapes: roughness (weight,), reach (field,) -> (field, weight).
+    Shapes: roughness (weight,), reach (field,) -> (field, weight), in NumPy or JAX.
     """
-    root = jax.lax.rsqrt(1 + reach[:, None] ** 2 * roughness)
-    gain = root * jnp.sqrt(root)
-    return gain * jax.lax.rsqrt(jnp.sum(gain**2, axis=-1, keepdims=True) / areas)
+    sqrt = reach.__array_namespace__().sqrt
+    root = 1 / sqrt(1 + reach[:, None] ** 2 * roughness)
+    gain = root * sqrt(root)
+    return gain * sqrt(areas / (gain**2).sum(axis=-1, keepdims=True))
+
+
+spectrum = jax.custom_jvp(weight_sds, nondiff_argnums=(2,))
 
 
 @spectrum.defjvp
@@ -49,21 +50,23 @@ product.defvjp(
 )
 
 
-def _by_district(values: Array, matrices: tuple[Array, ...]) -> Array:
-    parts = jnp.split(values, len(matrices), axis=1)
-    return jnp.concatenate([part @ matrix for part, matrix in zip(parts, matrices, strict=True)], axis=1)
+def by_district(values: AnyArray, matrices: tuple[AnyArray, ...]) -> AnyArray:
+    """Multiply each district's columns by its own matrix, in NumPy or JAX."""
+    arrays = values.__array_namespace__()
+    parts = arrays.split(values, len(matrices), axis=1)
+    return arrays.concatenate([part @ matrix for part, matrix in zip(parts, matrices, strict=True)], axis=1)
 
 
 @jax.custom_vjp
 def to_areas(vectors: Vectors, weights: Array) -> Array:
     """Turn weights (field, weight) into fields (field, area)."""
-    return _by_district(weights, vectors.rows)
+    return by_district(weights, vectors.rows)
 
 
 @jax.custom_vjp
 def to_weights(vectors: Vectors, fields: Array) -> Array:
     """Project fields (field, area) on the eigenvectors, giving (field, weight)."""
-    return _by_district(fields, vectors.columns)
+    return by_district(fields, vectors.columns)
 
 
 # Each is the other's transpose, and the eigenvectors are data.
