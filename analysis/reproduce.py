@@ -8,7 +8,7 @@ from pathlib import Path
 import urban_bayes as ub
 from urban_bayes.data.loading import settings_of
 from urban_bayes.files import staged, write_csv
-from urban_bayes.studies import figures, paper
+from urban_bayes.studies import figures, paper, tables
 
 
 def main() -> None:
@@ -32,7 +32,7 @@ def main() -> None:
         city, args.out / "fits", protocol, settings_of(args.spec) if args.spec else {}, client=args.scheduler
     )
     with staged(args.out) as scratch:
-        for name, table in (paper.tables(found) | {"failures": found.study.failures}).items():
+        for name, table in (tables.tables(found) | {"failures": found.study.failures}).items():
             write_csv(table, scratch / f"{name}.csv")
         for name, figure in figures.figures(found):
             figure.savefig(scratch / f"{name}.png", dpi=110)

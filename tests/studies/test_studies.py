@@ -13,7 +13,8 @@ from scipy import special, stats
 
 import urban_bayes as ub
 from urban_bayes import studies
-from urban_bayes.studies import running
+from urban_bayes.simulate.semi_synthetic import floored_ratings
+from urban_bayes.studies import running, tables
 
 MODELS = {"mean": {"method": "area_mean"}, "counts": {"method": "report_frequency"}}
 
@@ -93,6 +94,29 @@ def test_semi_synthetic_ratings_invert_equation_9(halves):
     logits = special.logit(np.clip(train.by_period.hits[kind], 1, 57) / 58)[visits["area"]]
     intercept = logits - true[0] * stats.zscore(visits["rating"]) - train.design()[visits["area"]] @ true[1:]
     assert (np.ptp(intercept) < 1e-9, len(visits), len(test.inspections)) == (True, 500, 2000)
+
+
+def test_recovery_and_type_clustering_sum_their_tables_up():
+    truth = np.array([-1.0, -0.8, -1.3, 0.1, 0.3, -0.2])
+    found = {"method": "svi", "term": ["rating"] * 3 + ["income"] * 3, "truth": truth}
+    summary = tables.recovery(pd.DataFrame(found | {"estimate": [*truth[:3] + 0.2, *-truth[3:]]}))
+    np.testing.assert_allclose(summary[["correlation", "rmse"]], [[1, 0.2], [-1, 2 * np.sqrt(0.14 / 3)]])
+
+    types = pd.DataFrame({"method": "svi", "type": list("abcd"), "frequency": [1, 2, 4, 8], "pc1": [3, 2, 1, 0]})
+    hierarchy = tuple((f"type: {name}", group) for name, group in zip("abcd", "xxyy", strict=True))
+    same, mixed = (
+        tables.type_clustering(types.assign(cluster=each), hierarchy).iloc[0] for each in ([1, 1, 0, 0], [0, 1, 0, 1])
+    )
+    assert (same["pc1_with_frequency"], same["like_the_hierarchy"]) == pytest.approx((1, 1))
+    assert mixed["like_the_hierarchy"] <= 0
+
+
+def test_the_floor_leaves_only_the_covariates_of_a_rare_type(fit, halves):
+    design = halves[0].design()
+    rare = replace(fit, cells=fit.cells.assign(chance=fit.cells["chance"] / 1000))
+    alpha, *theta = fit.coefficients().query("type == 'pooled'")["mean"]
+    found = floored_ratings(rare, 26, design).query("type == 'Noise'")["mean"]
+    np.testing.assert_allclose(found, (special.logit(1 / 26) - design @ theta) / alpha, rtol=1e-5)
 
 
 @pytest.mark.slow

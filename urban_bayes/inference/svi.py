@@ -15,15 +15,7 @@ from urban_bayes.inference.device import compiled
 from urban_bayes.inference.noise import STEPS, noise_size, standard_normals
 from urban_bayes.inference.packing import Packed
 from urban_bayes.inference.patchy import Patches
-from urban_bayes.inference.posterior import (
-    BATCH,
-    Moments,
-    Posterior,
-    add_batch,
-    batch_shape,
-    collect,
-    no_moments,
-)
+from urban_bayes.inference.posterior import BATCH, Moments, Posterior, add_batch, batch_shape, collect, no_moments
 from urban_bayes.inference.settings import SviSettings
 from urban_bayes.inference.start import warm_start
 from urban_bayes.inference.step import CHUNK, first_state, run_chunk

@@ -13,8 +13,9 @@ from urban_bayes.decisions.clusters import area_clusters, type_clusters
 from urban_bayes.evaluation.predictions import held_out
 from urban_bayes.plots import panels
 from urban_bayes.report.palette import CATEGORIES
-from urban_bayes.studies.paper import METHODS, VARIANTS, Reproduction, rated_scores, recovered, sparse_scores
+from urban_bayes.studies.paper import METHODS, VARIANTS, Reproduction
 from urban_bayes.studies.running import mean_intervals
+from urban_bayes.studies.tables import rated_scores, recovered, sparse_scores
 
 COLOURS = dict(zip(VARIANTS, (CATEGORIES[3], CATEGORIES[4], CATEGORIES[1]), strict=True))
 NAMES = {"svi": "posterior", "gnn": "GNN"}

@@ -1,24 +1,19 @@
-"""The URBAN paper's experiments on any city, and its tables 1 to 8."""
+"""The URBAN paper's experiments on any city."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from urban_bayes.data.city import City
-from urban_bayes.data.overview import type_overview
-from urban_bayes.decisions.clusters import area_clusters, type_clusters
-from urban_bayes.evaluation.compare import AVERAGE, compare
-from urban_bayes.evaluation.metrics import quantile_groups
 from urban_bayes.files import PathLike
 from urban_bayes.results.estimates import Estimates
-from urban_bayes.simulate.semi_synthetic import floored_ratings, rated_positions
+from urban_bayes.simulate.semi_synthetic import rated_positions
 from urban_bayes.studies import designs
-from urban_bayes.studies.running import StudyResult, mean_intervals, run_study
-from urban_bayes.studies.trial import COEFFICIENT, Trial
+from urban_bayes.studies.running import StudyResult, run_study
+from urban_bayes.studies.trial import Trial
 
 METHODS = ("svi", "gnn")
 VARIANTS = ("full", "ratings_only", "reports_only")
@@ -27,7 +22,6 @@ SPARSE_GNN = {
     "semi-synthetic": {"rating_weight": 10.0},
     "real": {"rating_weight": 10.0, "theta_penalty": 0.1, "alpha_penalty": 0.1, "coefficient_gradient": 0.6},
 }
-MAIN_METRICS = ("report_correlation", "report_rmse", "rating_correlation", "rating_rmse")
 
 
 @dataclass(frozen=True)
@@ -134,119 +128,3 @@ def paper_trials(city: City, protocol: Protocol, settings: Mapping[str, Any]) ->
             trials += models(designs.subsampled(base[:count], sizes, [city.types[kind]]), data, "sparse", VARIANTS[:2])
     alone = [replace(trial, covariates=(name,)) for name in city.covariates for trial in real]
     return trials + models(alone, "real", "univariate", VARIANTS[:1])
-
-
-def sparse_scores(found: Reproduction, data: str) -> pd.DataFrame:
-    """Return the thinned type's rating correlation, by `method`, `variant` and number of `ratings`."""
-    rows = found.rows(data=data, experiment="sparse", metric="rating_correlation")
-    thinned = [(found.study.trials[at].subsample or {})["types"][0] for at in rows["trial"]]
-    return mean_intervals(
-        rows[rows["type"].to_numpy() == np.array(thinned, object)], ["type", "method", "variant", "ratings"]
-    )
-
-
-def rated_scores(found: Reproduction, data: str) -> pd.DataFrame:
-    """Return the main trials' scores by type, with rating metrics for the rated types alone."""
-    rows = found.rows(data=data, experiment="main")
-    rated = found.rows(data=data, experiment="main", variant="ratings_only", metric="rating_correlation").dropna(
-        subset="value"
-    )["type"]
-    return rows[(rows["type"] != AVERAGE) & (rows["type"].isin(rated) | rows["metric"].str.startswith("report"))]
-
-
-def tables(found: Reproduction) -> dict[str, pd.DataFrame]:
-    """Return tables 1 to 8, and the figures' numbers. One that needs real inspections is empty without them."""
-
-    def coefficients(experiment: str) -> pd.DataFrame:
-        rows = found.rows(data="real", experiment=experiment, variant="full", type="pooled")
-        return _averaged(rows.assign(term=rows["metric"].str.removeprefix(COEFFICIENT)), ["method", "term"])
-
-    rated = pd.concat([rated_scores(found, data) for data in ("semi-synthetic", "real")])
-    rated = rated[~rated["metric"].str.contains("coefficient")]
-    clusters = _clusters(found)
-    return {
-        "table1_univariate_coefficients": coefficients("univariate"),
-        "table2_data": type_overview(found.city),
-        "table3_results": _averaged(rated[rated["metric"].isin(MAIN_METRICS)], ["data", "metric", "method", "variant"]),
-        "table4_unrated_types": _by_frequency(found),
-        "table5_real_metrics": _averaged(
-            rated[(rated["data"] == "real") & ~rated["metric"].str.startswith("report")],
-            ["metric", "method", "variant"],
-        ),
-        "table6_multivariate_coefficients": coefficients("main"),
-        "table7_area_clusters": clusters[0],
-        "table8_type_clusters": clusters[1],
-        "figure2b_sparse_semi_synthetic": sparse_scores(found, "semi-synthetic"),
-        "figure2c_coefficients": recovered(found),
-        "figure3b_sparse_real": sparse_scores(found, "real"),
-        "figure6_spatial_clustering": clusters[2],
-    }
-
-
-def recovered(found: Reproduction) -> pd.DataFrame:
-    """Return each semi-synthetic coefficient's `estimate` beside its `truth`."""
-    rows = found.rows(data="semi-synthetic", experiment="main", variant="full")
-    parts = rows["metric"].str.extract("^(true )?coefficient: (.*)")
-    rows = rows.assign(term=parts[1], what=np.where(parts[0].isna(), "estimate", "truth")).dropna(subset="term")
-    table = rows.pivot_table("value", ["method", "replicate", "type", "term"], "what").reindex(
-        columns=["estimate", "truth"]
-    )
-    return table.dropna().reset_index()
-
-
-def _averaged(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Average within each replicate, over types or univariate fits, and then over the replicates."""
-    return mean_intervals(
-        rows.groupby([*keys, "replicate"], as_index=False, sort=False)["value"].mean(), keys
-    ).sort_values(keys)
-
-
-def _by_frequency(found: Reproduction) -> pd.DataFrame:
-    rows = found.rows(
-        data="semi-synthetic", experiment="main", metric="rating_correlation", variant=("full", "reports_only")
-    )
-    rows = pd.concat([rows, *map(partial(_with_floor, found), rows.query("variant == 'full'")["trial"].unique())])
-    rows = rows[
-        ~rows["type"].isin(
-            [AVERAGE, *rated_scores(found, "semi-synthetic").query("metric == 'rating_correlation'")["type"]]
-        )
-    ].dropna(subset="value")
-    periods = found.city.by_period
-    frequency = pd.Series(periods.hits.sum(axis=1) / np.maximum(periods.trials.sum(axis=1), 1), found.city.types)[
-        rows["type"].unique()
-    ]
-    quintile = pd.Series(quantile_groups(frequency.to_numpy(), 5) + 1 if len(frequency) else [], frequency.index)
-    return _averaged(
-        rows.assign(frequency_quintile=rows["type"].map(quintile)), ["frequency_quintile", "method", "variant"]
-    )
-
-
-def _with_floor(found: Reproduction, at: int) -> pd.DataFrame:
-    """Score a trial's `floored_ratings`."""
-    trial = found.study.trials[at]
-    test = trial.cities(found.city)[1]
-    predicted = floored_ratings(found.study.fit(at), test.by_period.trials, test.design())
-    scores = compare({"floor": predicted}, test, bootstrap=0).query("metric == 'rating_correlation'")
-    return scores[["type", "value"]].assign(
-        method=trial.method, variant="full, with the protocol's floor", replicate=trial.replicate
-    )
-
-
-def _clusters(found: Reproduction) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    areas, types, spatial = [pd.DataFrame()], [pd.DataFrame()], []
-    for method in METHODS:
-        for variant in VARIANTS[:2]:
-            if first := found.first(method, variant):
-                clusters = area_clusters(first[1])
-                spatial.append(
-                    {
-                        "method": method,
-                        "variant": variant,
-                        "neighbours_alike": clusters.neighbours_alike,
-                        "by_chance": clusters.by_chance,
-                    }
-                )
-                if variant == "full":
-                    areas.append(clusters.demographics.assign(method=method))
-                    types.append(type_clusters(first[1]).assign(method=method))
-    return pd.concat(areas), pd.concat(types), pd.DataFrame(spatial)
