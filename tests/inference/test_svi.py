@@ -8,7 +8,7 @@ import pytest
 
 import urban_bayes as ub
 from urban_bayes.evaluation.recovery import coverage, rating_correlation
-from urban_bayes.inference import step
+from urban_bayes.inference import step, svi
 
 
 def test_it_recovers_the_truth(fit, simulated, halves):
@@ -60,6 +60,27 @@ def test_a_fit_that_stops_early_never_passes_for_a_converged_one(fit, halves, tm
     assert not pd.read_csv(tmp_path / "ratings.csv")["converged"].any()
     with pytest.warns(ub.ConvergenceWarning):
         opened.summary()
+
+
+def test_a_fit_whose_gradients_overflow_never_passes_for_a_converged_one(fit, halves, monkeypatch):
+    noise = svi.standard_normals
+    monkeypatch.setattr(svi, "standard_normals", lambda *arguments: noise(*arguments) * np.nan)
+    with pytest.warns(ub.ConvergenceWarning, match="100% of the steps overflowed"):
+        assert not ub.run_svi(halves[0]).converged
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_scores_without_noise_are_reproduced(halves, seed):
+    train, _, truth = ub.semi_synthetic(*halves, seed)
+    thinned = train.subsample(100, types=train.rated_types[:1], seed=seed)
+    fit = ub.run_svi(thinned, seed=seed)
+    seen = fit.training.data["inspections"] > 0
+    assert fit.converged
+    assert float(abs(fit.cells["rating"] - fit.training.data["score"]).where(seen).max()) < 0.1
+    assert 0.2 < float((fit.posterior["within"] / fit.posterior["between"]).median()) < 5
+    found = fit.coefficients().merge(truth)
+    assert found["mean"].corr(found["value"]) > 0.95
 
 
 def test_without_inspections_it_ranks_by_reports_and_says_so(reports_only_fit):

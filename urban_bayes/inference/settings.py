@@ -8,6 +8,8 @@ from urban_bayes.errors import require, unknown
 from urban_bayes.model.settings import ModelSettings, Priors
 
 DeviceName = Literal["auto", "cpu", "gpu"]
+# The share of steps whose gradient may overflow. A fit that loses more stands still without having converged.
+MOST_LOST = 0.25
 Settings = TypeVar("Settings", bound="RunSettings")
 
 

@@ -122,10 +122,12 @@ def _scores(data: Inputs) -> _Scores:
     seen = data.inspections
     sites = seen.sites.sum(axis=2)
     repeats = sites @ (seen.visits - 1)
-    within = (seen.repeat_squares + 2) / (repeats + 5)
     cell_sites = seen.sites.sum(axis=1)
-    around_cells = seen.squares.sum(axis=1) - np.sum(seen.totals.sum(axis=1) ** 2 / np.maximum(cell_sites, 1), axis=1)
+    around_zero = seen.squares.sum(axis=1) + np.sum(seen.totals**2 / np.maximum(seen.sites, 1), axis=(1, 2))
+    around_cells = around_zero - np.sum(seen.totals.sum(axis=1) ** 2 / np.maximum(cell_sites, 1), axis=1)
     of_means = (around_cells + 2) / (np.maximum(cell_sites - 1, 0).sum(axis=1) + 5)
+    # Visits to one site differ no more than sites do. A start far above nearly exact scores' noise derails the fit.
+    within = (seen.repeat_squares + 5 * np.minimum(of_means, 0.4)) / (repeats + 5)
     between = np.maximum(of_means - within * (sites @ (1 / seen.visits)) / sites.sum(axis=1), 0.15 * within)
     weight = (1 / (between[:, None] + within[:, None] / seen.visits))[..., None]
     precision = np.sum(weight * seen.sites, axis=1)

@@ -27,6 +27,13 @@ class Carry(NamedTuple):
     adam: Any
 
 
+class Chunk(NamedTuple):
+    """The mean of the packed messages over a chunk, and the share of its steps whose gradient was not finite."""
+
+    mean: Array
+    lost: Array
+
+
 def first_state(start: Start) -> tuple[Carry, np.ndarray]:
     """Return the optimiser's first state, and each entry's natural step."""
     messages = pack(start.messages)
@@ -38,8 +45,8 @@ def first_state(start: Start) -> tuple[Carry, np.ndarray]:
 @compiled("settings")
 def run_chunk(
     carry: Carry, noise: Array, rates: Array, patches: Patches | None, data: Inputs, settings: ModelSettings
-) -> tuple[Carry, Array]:
-    """Take `CHUNK` steps. Return the new state, and the mean of the packed messages on the way.
+) -> tuple[Carry, Chunk]:
+    """Take `CHUNK` steps.
 
     Each row of `noise` serves two steps, the second mirrored, which cancels most of its effect on the means.
     The loss itself is never computed here: its logarithms would take a quarter of each step.
@@ -50,12 +57,13 @@ def run_chunk(
         values, log_guide = guide_draw(messages, (1 - 2 * (index % 2)) * noise[index // 2], patches, data, settings)
         return log_guide - log_density(model_at(values, data, settings)[1])
 
-    def step(state: tuple[Carry, Array], index: Array) -> tuple[tuple[Carry, Array], None]:
-        (messages, adam), total = state
+    def step(state: tuple[Carry, Chunk], index: Array) -> tuple[tuple[Carry, Chunk], None]:
+        (messages, adam), (mean, lost) = state
         gradient = jax.grad(loss)(messages, index).vector
         # One wild draw from a scale's tail must not end the fit.
         update, adam = ADAM.update(jnp.clip(jnp.nan_to_num(gradient), -1e6, 1e6), adam)
         vector = messages.vector - rates * update
-        return (Carry(messages.holding(vector), adam), total + vector / CHUNK), None
+        chunk = Chunk(mean + vector / CHUNK, lost + ~jnp.isfinite(gradient).all() / CHUNK)
+        return (Carry(messages.holding(vector), adam), chunk), None
 
-    return jax.lax.scan(step, (carry, jnp.zeros_like(rates)), jnp.arange(CHUNK))[0]
+    return jax.lax.scan(step, (carry, Chunk(jnp.zeros_like(rates), jnp.zeros(()))), jnp.arange(CHUNK))[0]

@@ -16,9 +16,9 @@ from urban_bayes.inference.noise import STEPS, noise_size, standard_normals
 from urban_bayes.inference.packing import Packed
 from urban_bayes.inference.patchy import Patches
 from urban_bayes.inference.posterior import BATCH, Moments, Posterior, add_batch, batch_shape, collect, no_moments
-from urban_bayes.inference.settings import SviSettings
+from urban_bayes.inference.settings import MOST_LOST, SviSettings
 from urban_bayes.inference.start import warm_start
-from urban_bayes.inference.step import CHUNK, first_state, run_chunk
+from urban_bayes.inference.step import CHUNK, Chunk, first_state, run_chunk
 from urban_bayes.model.inputs import Inputs
 from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.terms import sizes_of
@@ -63,10 +63,13 @@ def fit_svi(
             pool, no_moments(data), noises[0], first, np.int32(0), patterns, patches, data, settings=model
         )
         stepping = run_chunk.ahead(pool, carry, noises[1], steps, patches, data, settings=model)
-    means: list[Array] = []
+    chunks: list[Chunk] = []
+
+    def means(begin: int, end: int) -> list[np.ndarray]:
+        return [np.asarray(chunk.mean) for chunk in chunks[begin:end]]
 
     def draws(begin: int, end: int, size: int = BATCH) -> Posterior:
-        messages = first.holding(np.mean(jax.device_get(means[begin:end]), axis=0))
+        messages = first.holding(np.mean(means(begin, end), axis=0))
         arguments = jax.device_put((messages, np.int32(size), patterns, patches, data))
         return collect(lambda *state: drawing.result()(*state, *arguments), size, seed, data, model)
 
@@ -74,24 +77,27 @@ def fit_svi(
     most = -(-settings.max_steps // CHUNK)
     planned, history = min(most, int(np.clip(2.4e6 // work, 6, 30))), []
     while True:
-        while len(means) < planned:
-            rates = steps * np.float32(max(0.2 / (1 + 0.35 * len(means)), 0.03))
-            noise = standard_normals(seed, STEPS, len(means), noise_shape)  # while the last chunk runs
+        while len(chunks) < planned:
+            rates = steps * np.float32(max(0.2 / (1 + 0.35 * len(chunks)), 0.03))
+            noise = standard_normals(seed, STEPS, len(chunks), noise_shape)  # while the last chunk runs
             jax.block_until_ready(carry)
-            report(len(means) * CHUNK, planned * CHUNK)
-            carry, mean = stepping.result()(carry, noise, rates, patches, data)
-            means.append(mean)
+            report(len(chunks) * CHUNK, planned * CHUNK)
+            carry, chunk = stepping.result()(carry, noise, rates, patches, data)
+            chunks.append(chunk)
         cut = 2 * planned // 3
         row = _drift(
             draws(min(planned // 3, max(cut - 1, 0)), max(cut, 1)), draws(cut, planned), len(data.sited), observed
         )
+        row["lost"] = float(np.mean(jax.device_get([chunk.lost for chunk in chunks[planned // 3 :]])))
         history.append({"step": planned * CHUNK, **row})
         limits = {"coefficients": 1, "ratings": 1, "largest": LARGEST_DRIFT, "elbo_change": ELBO_DRIFT}
-        converged = planned >= 3 and all(row[name] <= limit * settings.tolerance for name, limit in limits.items())
-        if converged or planned == most:
+        still = all(row[name] <= limit * settings.tolerance for name, limit in limits.items())
+        stuck = row["lost"] > MOST_LOST
+        converged = planned >= 3 and still and not stuck
+        if converged or stuck or planned == most:
             size = settings.draws or (1000 if work < 200_000 else 200)
             report(planned * CHUNK, planned * CHUNK)
-            path = pairwise([first.vector, *jax.device_get(means)])
+            path = pairwise([first.vector, *means(0, planned)])
             movement = [np.sqrt(np.mean(((new - old) / steps) ** 2)) for old, new in path]
             every = pd.DataFrame({"step": CHUNK * (np.arange(planned) + 1), "movement": movement})
             return SviRun(draws(planned // 2, planned, size), every.merge(pd.DataFrame(history), "left"), converged)

@@ -56,7 +56,8 @@ def embedding_field(scales: Values, data: Inputs) -> Field:
 
 def noise_sds(terms: Values) -> tuple[Array, Array]:
     """Return each rated type's SD between sites of one area, and between visits to one site."""
-    total, logit = LEAST_NOISE + jnp.exp(terms["log_noise"][..., 0]), terms["logit_reliability"][..., 0]
+    total = LEAST_NOISE + jnp.exp(terms["log_noise"][..., 0])
+    logit = jnp.clip(terms["logit_reliability"][..., 0], -20, 20)  # further out, a gradient overflows
     return total * inverse_root(1 + jnp.exp(-logit)), total * inverse_root(1 + jnp.exp(logit))
 
 

@@ -36,7 +36,7 @@ class Inspections(NamedTuple):
     visits: AnyArray  # (number of visits,)
     sites: AnyArray  # (rated type, number of visits, area)
     totals: AnyArray  # (rated type, number of visits, area)
-    squares: AnyArray  # (rated type, number of visits)
+    squares: AnyArray  # (rated type, number of visits), around each area's mean, which float32 could not subtract
     repeat_squares: AnyArray  # (rated type,), around each site's own mean
 
 
@@ -129,11 +129,13 @@ def _inspections(sites: pd.DataFrame, visits: np.ndarray, rated: int, width: int
     kind = sites["type"].to_numpy() * len(visits) + np.searchsorted(visits, sites["visits"])
     cell, score = kind * width + sites["area"].to_numpy(), sites["score"].to_numpy()
     shape = (rated, len(visits), width)
+    count, totals = (np.bincount(cell, each, np.prod(shape)).astype(float) for each in (None, score))
+    squares = np.bincount(kind, (score - totals[cell] / count[cell]) ** 2, rated * len(visits)).astype(float)
     return Inspections(
         visits=visits.astype(float),
-        sites=np.bincount(cell, minlength=np.prod(shape)).reshape(shape).astype(float),
-        totals=np.bincount(cell, score, np.prod(shape)).reshape(shape).astype(float),
-        squares=np.bincount(kind, score**2, rated * len(visits)).reshape(shape[:2]).astype(float),
+        sites=count.reshape(shape),
+        totals=totals.reshape(shape),
+        squares=squares.reshape(shape[:2]),
         repeat_squares=np.bincount(sites["type"], sites["squares"], rated).astype(float),
     )
 

@@ -35,9 +35,12 @@ def cell_scores(inspections: Inspections, between: Array, within: Array) -> Cell
     mean = jnp.sum(weight[:, :, None] * inspections.totals, axis=1) * inverse(safe)
     sites = inspections.sites.sum(axis=-1)
     repeats = jnp.sum(sites * (visits - 1), axis=-1)
+    # The mean minimises the weighted squares, so no gradient passes through it.
+    gaps = inspections.totals - inspections.sites * jax.lax.stop_gradient(mean)[:, None]
+    squares = inspections.squares + jnp.sum(gaps**2 / jnp.maximum(inspections.sites, 1), axis=-1)
     twice_rest = (
-        jnp.sum(sites * jnp.log(weight / (2 * jnp.pi * visits)) - weight * inspections.squares)
-        + jnp.sum(precision * mean**2 - inspected * jnp.log(safe / (2 * jnp.pi)))
+        jnp.sum(sites * jnp.log(weight / (2 * jnp.pi * visits)) - weight * squares)
+        - jnp.sum(inspected * jnp.log(safe / (2 * jnp.pi)))
         - jnp.sum(repeats * jnp.log(2 * jnp.pi * within_var) + inspections.repeat_squares / within_var)
     )
     return CellScores(mean, precision, twice_rest / 2)

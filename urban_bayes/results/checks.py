@@ -8,6 +8,7 @@ import xarray as xr
 from scipy.special import betaln, expit, ndtr
 
 from urban_bayes.errors import listing
+from urban_bayes.inference.settings import MOST_LOST
 from urban_bayes.model.basis import adjacency
 from urban_bayes.model.counts import Counts
 from urban_bayes.results.estimates import NO_RATINGS
@@ -47,6 +48,9 @@ def svi_convergence(history: pd.DataFrame, converged: bool, tolerance: float) ->
         return Check(
             "convergence", "fail", f"{last['step']:.0f} steps are too few to judge convergence. Raise max_steps."
         )
+    if last["lost"] > MOST_LOST:
+        advice = "Check the priors, and the ratings and covariates for extreme values."
+        return Check("convergence", "fail", f"Not converged: {last['lost']:.0%} of the steps overflowed. {advice}")
     moved = (
         f"after {last['step']:,.0f} steps, the coefficients were moving by {last['coefficients']:.2f} posterior SDs "
         f"and the ratings by {last['ratings']:.2f} (tolerance {tolerance:g})"
@@ -56,7 +60,8 @@ def svi_convergence(history: pd.DataFrame, converged: bool, tolerance: float) ->
     return Check(
         "convergence",
         "fail",
-        f"Not converged: {moved}, and the largest move was {last['largest']:.2f}. Raise max_steps.",
+        f"Not converged: {moved}. The largest move was {last['largest']:.2f}, and the ELBO's was "
+        f"{last['elbo_change']:.3f} for each cell. Raise max_steps.",
     )
 
 
