@@ -142,6 +142,7 @@ def _errors(found: Reproduction) -> Figure:
 
 def _area_clusters(found: Reproduction) -> Figure:
     figure, axes = panels(4, 3.6, 5.0)
+    figure.set_layout_engine("compressed")  # maps keep their shape, which the usual layout does not allow for
     for each, (method, variant) in zip(
         axes, ((method, variant) for method in METHODS for variant in VARIANTS[:2]), strict=True
     ):
@@ -158,7 +159,7 @@ def _area_clusters(found: Reproduction) -> Figure:
                 f"{NAMES[method]}, {variant.replace('_', ' ')}\n{clusters.neighbours_alike:.0%} of neighbours alike",
                 color=colours.tolist(),
             )
-    figure.suptitle("Four clusters of areas, from the worst on average (dark orange) to the best (dark blue)")
+    figure.suptitle("Four clusters of areas, from the worst on average (dark orange) to the best (dark blue)\n")
     return figure
 
 

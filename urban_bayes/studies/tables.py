@@ -46,6 +46,8 @@ def tables(found: Reproduction) -> dict[str, pd.DataFrame]:
 
     rated = pd.concat([rated_scores(found, data) for data in ("semi-synthetic", "real")])
     rated = rated[~rated["metric"].str.contains("coefficient")]
+    # Reports-only cannot rate a type without reports, so no variant is averaged over such a type.
+    rated = rated[rated["type"].isin(np.array(found.city.types)[found.city.by_period.hits.any(axis=1)])]
     clusters = _clusters(found)
     return {
         "table1_univariate_coefficients": coefficients("univariate"),
