@@ -12,15 +12,14 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
+from urban_bayes.city.counts import Counts
 from urban_bayes.errors import InputError
 from urban_bayes.inference.device import describe, find_device, running_on
 from urban_bayes.inference.posterior import Posterior, shared_patterns
-from urban_bayes.inference.settings import SviSettings
 from urban_bayes.inference.svi import fit_svi
 from urban_bayes.model.basis import graph_basis
-from urban_bayes.model.counts import Counts
 from urban_bayes.model.inputs import model_inputs
-from urban_bayes.model.settings import ModelSettings
+from urban_bayes.settings import ModelSettings, SviSettings
 
 TYPES, RATED, COVARIATES, WEEKS, SITES_PER_AREA = 139, 5, 6, 78, 174
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import urban_bayes as ub
-from urban_bayes.data.loading import settings_of
-from urban_bayes.files import staged, write_csv
+from urban_bayes.city.loading import settings_of
+from urban_bayes.io.files import staged, write_csv
 from urban_bayes.studies import figures, paper, tables
 
 

@@ -9,13 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from urban_bayes import plots as plots
     from urban_bayes import studies as studies
-    from urban_bayes.data.areas import read_areas as read_areas
-    from urban_bayes.data.build import build_city as build_city
-    from urban_bayes.data.city import City as City
-    from urban_bayes.data.loading import load_city as load_city
-    from urban_bayes.data.readers import read_inspections as read_inspections
-    from urban_bayes.data.readers import read_reports as read_reports
-    from urban_bayes.data.released import load_released as load_released
+    from urban_bayes.city.build import build_city as build_city
+    from urban_bayes.city.city import City as City
+    from urban_bayes.city.loading import load_city as load_city
+    from urban_bayes.city.released import load_released as load_released
     from urban_bayes.decisions.clusters import area_clusters as area_clusters
     from urban_bayes.decisions.clusters import type_clusters as type_clusters
     from urban_bayes.decisions.fairness import fairness_audit as fairness_audit
@@ -28,53 +25,58 @@ if TYPE_CHECKING:
     from urban_bayes.decisions.reporting import under_reporting as under_reporting
     from urban_bayes.errors import ConvergenceWarning as ConvergenceWarning
     from urban_bayes.errors import DataWarning as DataWarning
+    from urban_bayes.errors import FetchError as FetchError
     from urban_bayes.errors import InputError as InputError
     from urban_bayes.evaluation.agreement import agreement as agreement
     from urban_bayes.evaluation.baselines import fit_baseline as fit_baseline
     from urban_bayes.evaluation.compare import compare as compare
     from urban_bayes.evaluation.compare import headline as headline
-    from urban_bayes.fetch.plan import fetch_data as fetch_data
     from urban_bayes.fitting import run_nuts as run_nuts
     from urban_bayes.fitting import run_svi as run_svi
     from urban_bayes.gnn.fitting import fit_gnn as fit_gnn
-    from urban_bayes.model.settings import Priors as Priors
+    from urban_bayes.io.areas import read_areas as read_areas
+    from urban_bayes.io.fetch.plan import fetch_data as fetch_data
+    from urban_bayes.io.readers import read_inspections as read_inspections
+    from urban_bayes.io.readers import read_reports as read_reports
+    from urban_bayes.posterior.estimates import Estimates as Estimates
+    from urban_bayes.posterior.fit import Fit as Fit
+    from urban_bayes.posterior.storage import load_fit as load_fit
     from urban_bayes.report.exports import write_geopackage as write_geopackage
     from urban_bayes.report.exports import write_outputs as write_outputs
     from urban_bayes.report.page import write_report as write_report
-    from urban_bayes.results.estimates import Estimates as Estimates
-    from urban_bayes.results.fit import Fit as Fit
-    from urban_bayes.results.storage import load_fit as load_fit
+    from urban_bayes.settings import Priors as Priors
     from urban_bayes.simulate.city import simulate_city as simulate_city
     from urban_bayes.simulate.semi_synthetic import semi_synthetic as semi_synthetic
 
 _HOMES = {
-    "City": "data.city",
+    "City": "city.city",
     "ConvergenceWarning": "errors",
     "DataWarning": "errors",
-    "Estimates": "results.estimates",
-    "Fit": "results.fit",
+    "Estimates": "posterior.estimates",
+    "FetchError": "errors",
+    "Fit": "posterior.fit",
     "InputError": "errors",
-    "Priors": "model.settings",
+    "Priors": "settings",
     "agreement": "evaluation.agreement",
     "area_clusters": "decisions.clusters",
-    "build_city": "data.build",
+    "build_city": "city.build",
     "compare": "evaluation.compare",
     "covariate_effects": "decisions.reporting",
     "fairness_audit": "decisions.fairness",
     "fairness_tradeoff": "decisions.fairness",
-    "fetch_data": "fetch.plan",
+    "fetch_data": "io.fetch.plan",
     "fit_baseline": "evaluation.baselines",
     "fit_gnn": "gnn.fitting",
     "headline": "evaluation.compare",
     "inspect_next": "decisions.inspecting",
-    "load_city": "data.loading",
-    "load_fit": "results.storage",
-    "load_released": "data.released",
+    "load_city": "city.loading",
+    "load_fit": "posterior.storage",
+    "load_released": "city.released",
     "odds_ratios": "decisions.reporting",
     "priorities": "decisions.priorities",
-    "read_areas": "data.areas",
-    "read_inspections": "data.readers",
-    "read_reports": "data.readers",
+    "read_areas": "io.areas",
+    "read_inspections": "io.readers",
+    "read_reports": "io.readers",
     "run_nuts": "fitting",
     "run_svi": "fitting",
     "semi_synthetic": "simulate.semi_synthetic",

@@ -14,24 +14,23 @@ import pandas as pd
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from threadpoolctl import threadpool_limits
 
-from urban_bayes.data.city import City
+from urban_bayes.city.city import City
+from urban_bayes.city.counts import Counts
 from urban_bayes.decisions.groups import Grouping, covariate_distances, groups_of
 from urban_bayes.errors import ConvergenceWarning, require
 from urban_bayes.inference.device import describe, find_device, running_on
 from urban_bayes.inference.nuts import fit_nuts
 from urban_bayes.inference.posterior import Posterior, shared_patterns
-from urban_bayes.inference.settings import NutsSettings, RunSettings, SviSettings, split_keywords
 from urban_bayes.inference.svi import fit_svi
 from urban_bayes.model.basis import graph_basis
-from urban_bayes.model.counts import Counts
 from urban_bayes.model.inputs import Inputs, model_inputs
-from urban_bayes.model.settings import ModelSettings
+from urban_bayes.posterior import checks
+from urban_bayes.posterior.fit import Fit
+from urban_bayes.posterior.labelling import label_cells, label_draws
+from urban_bayes.posterior.matching import matching_distance
+from urban_bayes.posterior.training import Training, variant_counts
 from urban_bayes.progress import progress_bar, wanted
-from urban_bayes.results import checks
-from urban_bayes.results.fit import Fit
-from urban_bayes.results.labelling import label_cells, label_draws
-from urban_bayes.results.matching import matching_distance
-from urban_bayes.results.training import Training, variant_counts
+from urban_bayes.settings import ModelSettings, NutsSettings, RunSettings, SviSettings, split_keywords
 
 # NumPyro keeps its handlers in one global stack, so fits on different threads take turns.
 _ONE_FIT = threading.RLock()

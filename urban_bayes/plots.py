@@ -13,15 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
-from urban_bayes.data.city import City
+from urban_bayes.city.city import City
 from urban_bayes.decisions.clusters import area_clusters, type_clusters
 from urban_bayes.decisions.priorities import type_position
 from urban_bayes.decisions.reporting import under_reporting
 from urban_bayes.errors import require
 from urban_bayes.evaluation.predictions import held_out
+from urban_bayes.posterior.estimates import Estimates, half_width
+from urban_bayes.posterior.fit import Fit
 from urban_bayes.report import palette
-from urban_bayes.results.estimates import Estimates, half_width
-from urban_bayes.results.fit import Fit
 
 __all__ = [
     "calibration",

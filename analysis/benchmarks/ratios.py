@@ -22,8 +22,8 @@ from urban_bayes.gnn.loss import BATCH_ROWS, collapsed_rows
 from urban_bayes.gnn.network import convolution_graph, first_weights, predicted_ratings
 from urban_bayes.inference.device import find_device
 from urban_bayes.inference.nuts import summarise
-from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.urban import urban
+from urban_bayes.settings import ModelSettings
 
 SEED, EPOCHS = 2000, 60
 

@@ -7,11 +7,11 @@ import toy
 from scipy import stats
 
 import urban_bayes as ub
+from urban_bayes.city.adjacency import adjacency
 from urban_bayes.evaluation.recovery import rating_correlation
 from urban_bayes.gnn.loss import collapsed_rows, losses, total_loss
 from urban_bayes.gnn.network import convolution_graph, first_weights, predicted_ratings
 from urban_bayes.gnn.settings import GnnSettings
-from urban_bayes.model.basis import adjacency
 
 
 def paper_rows(types):

@@ -23,9 +23,9 @@ from urban_bayes.inference.packing import pack
 from urban_bayes.inference.start import warm_start
 from urban_bayes.model.fields import spectrum
 from urban_bayes.model.reciprocals import inverse, inverse_root
-from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.terms import sizes_of
 from urban_bayes.model.urban import urban
+from urban_bayes.settings import ModelSettings
 
 FIT = "import urban_bayes as ub; print(ub.run_svi(ub.simulate_city(0, areas=40)[0]).ratings()['mean'].tolist())"
 

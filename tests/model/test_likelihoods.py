@@ -9,15 +9,15 @@ import toy
 from numpyro import handlers
 from scipy import integrate, special, stats
 
+from urban_bayes.city.adjacency import adjacency, graph_basis
 from urban_bayes.fitting import prepare
 from urban_bayes.model import derived, inputs
-from urban_bayes.model.basis import adjacency, graph_basis
 from urban_bayes.model.fields import spectrum
 from urban_bayes.model.lasting import lasting_shares
 from urban_bayes.model.likelihoods import ReportPeriods, cell_scores
-from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.site_slope import SiteSlope, within_area_slope
 from urban_bayes.model.urban import urban
+from urban_bayes.settings import ModelSettings
 
 ORDER = ["Potholes", "Rats", "Noise"]  # the model puts rated types first
 

@@ -70,8 +70,8 @@ def init(
 ) -> None:
     """Draft a specification from the files' headers."""
     from urban_bayes.cli.printing import say
-    from urban_bayes.data.drafting import draft_spec
-    from urban_bayes.files import atomic
+    from urban_bayes.io.drafting import draft_spec
+    from urban_bayes.io.files import atomic
 
     require(not out.exists(), f"{out} exists already. Choose another name with --out.")
     text = draft_spec(files, out.parent)
@@ -103,8 +103,8 @@ def check(
     ] = None,
 ) -> None:
     """Show what was read, what was left out and why, and what matched."""
+    from urban_bayes.city.overview import type_overview
     from urban_bayes.cli.printing import say, show
-    from urban_bayes.data.overview import type_overview
     from urban_bayes.errors import DataWarning, listing
 
     require(

@@ -9,15 +9,15 @@ import pandas as pd
 import typer
 
 import urban_bayes as ub
+from urban_bayes.city.city import City
+from urban_bayes.city.loading import settings_of
 from urban_bayes.cli.printing import say, show_comparison, show_files, show_fit
-from urban_bayes.data.city import City
-from urban_bayes.data.loading import settings_of
 from urban_bayes.errors import require
 from urban_bayes.evaluation.compare import compare
 from urban_bayes.evaluation.predictions import check_fair, from_table
+from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.fit import Fit
 from urban_bayes.report.exports import write_outputs
-from urban_bayes.results.estimates import Estimates
-from urban_bayes.results.fit import Fit
 
 NOT_CONVERGED = 3
 

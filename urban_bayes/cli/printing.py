@@ -13,7 +13,7 @@ from rich.text import Text
 if TYPE_CHECKING:
     import pandas as pd
 
-    from urban_bayes.results.fit import Fit
+    from urban_bayes.posterior.fit import Fit
 
 COLOURS = {"pass": "green", "review": "yellow", "fail": "bold red"}
 SHOWN_TYPES, SHOWN_AREAS = 5, 5

@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn.cluster import KMeans
 
 from urban_bayes.errors import require
-from urban_bayes.results.estimates import Estimates
+from urban_bayes.posterior.estimates import Estimates
 
 
 class AreaClusters(NamedTuple):

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from urban_bayes.data.city import City
+from urban_bayes.city.city import City
 from urban_bayes.decisions.groups import Grouping, covariate_distances, groups_of
 from urban_bayes.decisions.priorities import checked_k, rank_draws, type_position, worst_first
 from urban_bayes.errors import require
 from urban_bayes.evaluation import metrics
 from urban_bayes.evaluation.compare import compare, headline
 from urban_bayes.evaluation.predictions import held_out
-from urban_bayes.results.estimates import half_width
-from urban_bayes.results.fit import Fit
+from urban_bayes.posterior.estimates import half_width
+from urban_bayes.posterior.fit import Fit
 
 DISTANCES = ("equal_opportunity", "equalised_odds")
 

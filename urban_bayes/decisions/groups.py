@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from urban_bayes.data.values import positions
 from urban_bayes.errors import listing, require, unknown
 from urban_bayes.evaluation.metrics import quantile_groups
-from urban_bayes.results.training import Training
+from urban_bayes.io.values import positions
+from urban_bayes.posterior.training import Training
 
 # A covariate, whose lowest and highest terciles are compared, or two lists of area ids by name.
 Grouping = str | Mapping[str, Iterable[str]]

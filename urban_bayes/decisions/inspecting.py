@@ -6,7 +6,7 @@ from scipy.special import ndtr
 
 from urban_bayes.decisions.priorities import checked_k, type_position
 from urban_bayes.errors import require
-from urban_bayes.results.fit import Fit
+from urban_bayes.posterior.fit import Fit
 
 
 def inspect_next(fit: Fit, type: str, budget: int, k: int | None = None, *, sites: int = 5) -> pd.DataFrame:

@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from urban_bayes.errors import require, unknown
 from urban_bayes.evaluation import metrics
-from urban_bayes.results.estimates import Estimates, half_width
-from urban_bayes.results.fit import Fit
+from urban_bayes.posterior.estimates import Estimates, half_width
+from urban_bayes.posterior.fit import Fit
 
 DRAWS = 1000
 # NumPy draws and sorts outside the GIL. Each thread holds one type's draws.

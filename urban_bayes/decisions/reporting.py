@@ -7,11 +7,11 @@ import pandas as pd
 from scipy.special import ndtr
 
 from urban_bayes.errors import require, unknown
-from urban_bayes.results.estimates import Estimates, half_width
-from urban_bayes.results.fit import Fit
+from urban_bayes.posterior.estimates import Estimates, half_width
+from urban_bayes.posterior.fit import Fit
 
 if TYPE_CHECKING:
-    from urban_bayes.data.city import City
+    from urban_bayes.city.city import City
 
 
 def under_reporting(fit: Fit, type: str = "pooled", prob: float = 0.9) -> pd.DataFrame:

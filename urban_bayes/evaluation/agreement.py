@@ -7,8 +7,8 @@ import pandas as pd
 
 from urban_bayes.errors import require
 from urban_bayes.evaluation import metrics
-from urban_bayes.results.estimates import Estimates
-from urban_bayes.results.fit import Fit
+from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.fit import Fit
 
 
 class Agreement(NamedTuple):

@@ -7,13 +7,13 @@ import numpy as np
 import shapely
 import xarray as xr
 
-from urban_bayes.data.city import City
-from urban_bayes.data.graph import in_metres
+from urban_bayes.city.city import City
+from urban_bayes.city.graph import in_metres
 from urban_bayes.errors import unknown
 from urban_bayes.evaluation.kriging import krige
-from urban_bayes.results.estimates import Estimates
-from urban_bayes.results.points import by_reports, point_estimates
-from urban_bayes.results.training import Training, variant_counts
+from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.points import by_reports, point_estimates
+from urban_bayes.posterior.training import Training, variant_counts
 
 QUICK = ("city_mean", "area_mean", "report_frequency")
 

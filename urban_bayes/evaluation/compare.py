@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from urban_bayes.data.city import City
-from urban_bayes.data.tables import Source
+from urban_bayes.city.city import City
 from urban_bayes.errors import ConvergenceWarning, DataWarning, require, unknown
 from urban_bayes.evaluation import metrics
 from urban_bayes.evaluation.baselines import BASELINES, QUICK, fit_baseline
 from urban_bayes.evaluation.predictions import Prediction, check_fair, from_estimates, from_table, score_scale
 from urban_bayes.evaluation.targets import Scoring, targets_of
-from urban_bayes.results.estimates import Estimates, half_width
-from urban_bayes.results.fit import Fit
-from urban_bayes.results.training import Training, population_weights, variant_counts
+from urban_bayes.io.tables import Source
+from urban_bayes.posterior.estimates import Estimates, half_width
+from urban_bayes.posterior.fit import Fit
+from urban_bayes.posterior.training import Training, population_weights, variant_counts
 
 AVERAGE = "average"
 TOP_K = (5, 10, 20, 50)

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from urban_bayes.data.city import City
-from urban_bayes.data.collapse import report_periods
-from urban_bayes.data.gaps import Gap
+from urban_bayes.city.adjacency import adjacency
+from urban_bayes.city.city import City
+from urban_bayes.city.collapse import report_periods
+from urban_bayes.city.gaps import Gap
 from urban_bayes.errors import require
 from urban_bayes.evaluation.partial_convolution import fill_by_convolution
 from urban_bayes.fitting import run_svi
-from urban_bayes.model.basis import adjacency
 
 MOST_AREAS, MOST_VALUES = 5000, 50_000_000
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from urban_bayes.data.city import City
-from urban_bayes.data.tables import Column, Source, read_table
-from urban_bayes.data.values import clean_ids, fold, parse_numbers, positions, relabel
+from urban_bayes.city.city import City
 from urban_bayes.errors import InputError, listing, require
 from urban_bayes.evaluation.targets import Targets, targets_of
-from urban_bayes.results.estimates import Estimates
-from urban_bayes.results.training import Training
+from urban_bayes.io.tables import Column, Source, read_table
+from urban_bayes.io.values import clean_ids, fold, parse_numbers, positions, relabel
+from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.training import Training
 
 
 class Prediction(NamedTuple):

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from urban_bayes.data.city import City
-from urban_bayes.results.estimates import Estimates
+from urban_bayes.city.city import City
+from urban_bayes.posterior.estimates import Estimates
 from urban_bayes.simulate.city import Truth
 
 GROUPS = ("coefficients", "rated, inspected", "rated, uninspected", "unrated")

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from urban_bayes.data.city import City
+from urban_bayes.city.city import City
 from urban_bayes.errors import require, unknown
 
 Scoring = Literal["inspections", "carried"]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from urban_bayes.data.city import City
+from urban_bayes.city.city import City
 from urban_bayes.errors import require
 from urban_bayes.fitting import computing_on, record
 from urban_bayes.gnn.loss import collapsed_rows
@@ -14,12 +14,12 @@ from urban_bayes.gnn.network import convolution_graph
 from urban_bayes.gnn.settings import GnnSettings
 from urban_bayes.gnn.training import train
 from urban_bayes.inference.device import find_device
-from urban_bayes.inference.settings import from_keywords
+from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.labelling import coefficient_bases
+from urban_bayes.posterior.points import by_reports, point_estimates
+from urban_bayes.posterior.training import variant_counts
 from urban_bayes.progress import progress_bar
-from urban_bayes.results.estimates import Estimates
-from urban_bayes.results.labelling import coefficient_bases
-from urban_bayes.results.points import by_reports, point_estimates
-from urban_bayes.results.training import variant_counts
+from urban_bayes.settings import from_keywords
 
 
 def fit_gnn(city: City, *, seed: int = 0, progress: bool | None = None, **settings: Any) -> Estimates:

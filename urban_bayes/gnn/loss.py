@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from urban_bayes.city.counts import Counts
 from urban_bayes.gnn.settings import GnnSettings
-from urban_bayes.model.counts import Counts
 from urban_bayes.model.inputs import AnyArray, padded_size, sited_types
 from urban_bayes.model.likelihoods import bernoulli_rows
 

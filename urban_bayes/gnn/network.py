@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from urban_bayes.model.basis import adjacency
+from urban_bayes.city.adjacency import adjacency
 from urban_bayes.model.inputs import AnyArray
 
 Weights = dict[str, AnyArray]

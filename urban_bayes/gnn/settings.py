@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from urban_bayes.errors import require, unknown
-from urban_bayes.inference.settings import RunSettings
-from urban_bayes.model.settings import Variant
+from urban_bayes.settings import RunSettings, Variant
 
 # The first layer has areas x width weights, so the default width stops growing at about the paper's size.
 MOST_WEIGHTS = 2500**2

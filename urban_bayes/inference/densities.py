@@ -16,8 +16,8 @@ from urban_bayes.inference.noise import OneStream
 from urban_bayes.inference.packing import Packed
 from urban_bayes.inference.patchy import Patches
 from urban_bayes.model.inputs import AnyArray, Inputs
-from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.urban import State, Values, urban
+from urban_bayes.settings import ModelSettings
 
 
 def guide_draw(

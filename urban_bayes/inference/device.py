@@ -9,7 +9,7 @@ import jax
 import numpyro
 
 from urban_bayes.errors import InputError
-from urban_bayes.inference.settings import DeviceName
+from urban_bayes.settings import DeviceName
 
 # A fit is a few hundred steps of many small kernels, so compiling fast matters more than the last few
 # per cent of each step.

@@ -15,9 +15,9 @@ from urban_bayes.model.fields import to_areas, to_weights
 from urban_bayes.model.inputs import Inputs
 from urban_bayes.model.likelihoods import CellScores, cell_scores
 from urban_bayes.model.reciprocals import inverse
-from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.terms import Sizes, effect_spread, pooled_effect_sd, rated_terms, scale_medians, sizes_of
 from urban_bayes.model.urban import INTERCEPT_PRIOR
+from urban_bayes.settings import ModelSettings
 
 Messages = dict[str, Any]
 Values = dict[str, Array]

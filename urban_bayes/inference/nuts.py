@@ -11,10 +11,9 @@ from numpyro.infer import MCMC, NUTS, init_to_median
 from urban_bayes.inference.device import compiled
 from urban_bayes.inference.packing import Packed
 from urban_bayes.inference.posterior import Moments, Posterior, add_batch, collect
-from urban_bayes.inference.settings import NutsSettings
 from urban_bayes.model.inputs import Inputs
-from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.urban import urban
+from urban_bayes.settings import ModelSettings, NutsSettings
 
 
 class NutsRun(NamedTuple):

@@ -16,10 +16,10 @@ from urban_bayes.model.basis import Basis
 from urban_bayes.model.fields import centred
 from urban_bayes.model.inputs import AnyArray, Inputs
 from urban_bayes.model.likelihoods import concentrations
-from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.terms import sizes_of
 from urban_bayes.model.unrated import report_logit, unrated_noise_size, unrated_ratings
 from urban_bayes.model.urban import State
+from urban_bayes.settings import ModelSettings
 
 PATTERNS = 48
 FACTORS = 100

@@ -13,8 +13,8 @@ from urban_bayes.inference.messages import JointMessage, Message
 from urban_bayes.inference.moments import TINY, Regression
 from urban_bayes.inference.patchy import Patches, patches_of
 from urban_bayes.model.inputs import Inputs
-from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.terms import Sizes, rated_terms, scale_medians, sizes_of
+from urban_bayes.settings import ModelSettings
 
 
 class Start(NamedTuple):

@@ -14,7 +14,7 @@ from urban_bayes.inference.packing import Packed, pack
 from urban_bayes.inference.patchy import Patches
 from urban_bayes.inference.start import Start
 from urban_bayes.model.inputs import Inputs
-from urban_bayes.model.settings import ModelSettings
+from urban_bayes.settings import ModelSettings
 
 CHUNK = 50
 ADAM = optax.scale_by_adam(b1=0.8, b2=0.97)

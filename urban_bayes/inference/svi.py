@@ -16,12 +16,11 @@ from urban_bayes.inference.noise import STEPS, noise_size, standard_normals
 from urban_bayes.inference.packing import Packed
 from urban_bayes.inference.patchy import Patches
 from urban_bayes.inference.posterior import BATCH, Moments, Posterior, add_batch, batch_shape, collect, no_moments
-from urban_bayes.inference.settings import MOST_LOST, SviSettings
 from urban_bayes.inference.start import warm_start
 from urban_bayes.inference.step import CHUNK, Chunk, first_state, run_chunk
 from urban_bayes.model.inputs import Inputs
-from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.terms import sizes_of
+from urban_bayes.settings import MOST_LOST, ModelSettings, SviSettings
 
 Report = Callable[[int, int], None]
 COEFFICIENTS = ("alpha", "theta", "pooled_alpha", "pooled_theta")

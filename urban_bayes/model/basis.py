@@ -7,6 +7,8 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import eigsh
 
+from urban_bayes.city.adjacency import adjacency
+
 DISTRICT_SIZE = 2500
 DENSE_SIZE = 1200
 
@@ -27,12 +29,6 @@ class Basis(NamedTuple):
     vectors: np.ndarray
     roughness: np.ndarray
     slots: np.ndarray
-
-
-def adjacency(links: np.ndarray, size: int) -> sparse.csr_array:
-    """Return the symmetric 0/1 matrix of the links."""
-    one_way = sparse.csr_array((np.ones(len(links)), (links[:, 0], links[:, 1])), shape=(size, size))
-    return one_way + one_way.T
 
 
 def graph_basis(links: np.ndarray, centres: np.ndarray, size: int) -> Basis:

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
+from urban_bayes.city.counts import Counts
 from urban_bayes.model.basis import Basis
-from urban_bayes.model.counts import Counts
 from urban_bayes.model.lasting import lasting_shares
-from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.site_slope import within_area_slope
+from urban_bayes.settings import ModelSettings
 
 # NumPy while the inputs are built, JAX once they are on the device.
 AnyArray = Any

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from urban_bayes.model.basis import adjacency
-from urban_bayes.model.counts import Counts
+from urban_bayes.city.adjacency import adjacency
+from urban_bayes.city.counts import Counts
 
 LEAST_SHARE = 0.25
 # An area's weight stops growing at about this many scores, so that a downtown does not decide alone.

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from urban_bayes.model.inputs import AnyArray, Inputs
-from urban_bayes.model.settings import ModelSettings, Priors
+from urban_bayes.settings import ModelSettings, Priors
 
 
 class Sizes(NamedTuple):

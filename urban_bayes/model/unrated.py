@@ -7,9 +7,9 @@ from urban_bayes.model import derived
 from urban_bayes.model.fields import centred, to_areas
 from urban_bayes.model.inputs import Inputs
 from urban_bayes.model.likelihoods import concentrations
-from urban_bayes.model.settings import ModelSettings
 from urban_bayes.model.terms import Sizes, effect_spread, rated_terms, sizes_of
 from urban_bayes.model.urban import State
+from urban_bayes.settings import ModelSettings
 
 
 def report_logit(state: State, data: Inputs) -> tuple[Array, Array]:

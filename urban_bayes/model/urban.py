@@ -12,8 +12,8 @@ from urban_bayes.model import derived
 from urban_bayes.model.fields import product, to_areas
 from urban_bayes.model.inputs import Inputs
 from urban_bayes.model.likelihoods import CellScores, ReportPeriods, SitePeriods, cell_scores, site_logits
-from urban_bayes.model.settings import ModelSettings, Priors
 from urban_bayes.model.terms import Sizes, effect_spread, pooled_effect_sd, rated_terms, scale_medians, sizes_of
+from urban_bayes.settings import ModelSettings, Priors
 
 Values = dict[str, Array]
 INTERCEPT_PRIOR = (-3.0, 3.0)

@@ -6,7 +6,7 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from urban_bayes.data.graph import in_metres
+from urban_bayes.city.graph import in_metres
 
 SIDE = 4000
 

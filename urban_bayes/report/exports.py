@@ -9,11 +9,11 @@ import pyogrio
 
 from urban_bayes.decisions.priorities import checked_k
 from urban_bayes.decisions.reporting import odds_ratios, under_reporting
-from urban_bayes.files import PathLike, atomic, staged, write_csv
+from urban_bayes.io.files import PathLike, atomic, staged, write_csv
+from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.fit import Fit
 from urban_bayes.report.findings import type_order
 from urban_bayes.report.page import all_priorities, write_report
-from urban_bayes.results.estimates import Estimates
-from urban_bayes.results.fit import Fit
 
 MOST_FIELDS = 1980  # SQLite allows 2,000 columns
 MEASURES = ("mean", "lower", "upper", "p_worst")

@@ -5,8 +5,8 @@ import pandas as pd
 from urban_bayes.decisions.priorities import reliability
 from urban_bayes.decisions.reporting import odds_ratios, under_reporting
 from urban_bayes.evaluation.compare import headline
-from urban_bayes.results.estimates import NO_RATINGS
-from urban_bayes.results.fit import Fit
+from urban_bayes.posterior.estimates import NO_RATINGS
+from urban_bayes.posterior.fit import Fit
 
 # Below this share of the variance between areas resolved, a list of the worst is mostly chance.
 BLURRED = 0.25

@@ -9,19 +9,19 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from urban_bayes.data.calendar import iso
+from urban_bayes.city.calendar import iso
 from urban_bayes.decisions.fairness import fairness_audit
 from urban_bayes.decisions.inspecting import inspect_next
 from urban_bayes.decisions.priorities import DRAWS, checked_k, priorities, reliability, shortlist
 from urban_bayes.decisions.reporting import odds_ratios, under_reporting
 from urban_bayes.evaluation.agreement import check_same_data
 from urban_bayes.evaluation.compare import AVERAGE, group_columns, headline
-from urban_bayes.files import PathLike, atomic
+from urban_bayes.io.files import PathLike, atomic
+from urban_bayes.posterior.estimates import Estimates, half_width
+from urban_bayes.posterior.fit import Fit
 from urban_bayes.report import palette
 from urban_bayes.report.drawing import draw_areas
 from urban_bayes.report.findings import BLURRED, MOST_TYPES, findings, type_order
-from urban_bayes.results.estimates import Estimates, half_width
-from urban_bayes.results.fit import Fit
 
 METRIC_LABELS = {
     "rating_correlation": "Rating correlation ↑",

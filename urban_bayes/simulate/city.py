@@ -8,11 +8,11 @@ import pandas as pd
 import shapely
 from scipy.special import expit, ndtr
 
-from urban_bayes.data import graph
-from urban_bayes.data.areas import Shapes, read_areas
-from urban_bayes.data.build import build_city
-from urban_bayes.data.city import City
+from urban_bayes.city import graph
+from urban_bayes.city.build import build_city
+from urban_bayes.city.city import City
 from urban_bayes.errors import unknown
+from urban_bayes.io.areas import Shapes, read_areas
 from urban_bayes.simulate import maps
 from urban_bayes.simulate.scenario import COVARIATES, LOGGED, SIZES, Scenario
 

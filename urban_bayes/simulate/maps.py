@@ -8,7 +8,7 @@ import shapely
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from urban_bayes.model.basis import adjacency
+from urban_bayes.city.adjacency import adjacency
 
 Fields = Callable[[int], np.ndarray]
 STEP = 700.0  # metres across a typical area

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from urban_bayes.data.limits import check_size
 from urban_bayes.errors import require, unknown
+from urban_bayes.io.limits import check_size
 
 # Each covariate's typical value and SD (of its log, for the first two), and its loading on affluence.
 COVARIATES = {

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from urban_bayes.data.city import City
-from urban_bayes.data.sites import NO_SITE
+from urban_bayes.city.city import City
+from urban_bayes.city.sites import NO_SITE
 from urban_bayes.errors import require, unknown
-from urban_bayes.results.estimates import Estimates
-from urban_bayes.results.matching import site_regressions
+from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.matching import site_regressions
 
 ALPHA, SPREAD = -1.0, 0.1
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from urban_bayes.data.city import City
+from urban_bayes.city.city import City
 from urban_bayes.errors import require
 from urban_bayes.studies.trial import Trial
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from urban_bayes.data.proactive import in_sweeps
+from urban_bayes.city.proactive import in_sweeps
 from urban_bayes.decisions.clusters import area_clusters, type_clusters
 from urban_bayes.evaluation.predictions import held_out
 from urban_bayes.plots import panels

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from urban_bayes.data.city import City
-from urban_bayes.files import PathLike
-from urban_bayes.results.estimates import Estimates
+from urban_bayes.city.city import City
+from urban_bayes.io.files import PathLike
+from urban_bayes.posterior.estimates import Estimates
 from urban_bayes.simulate.semi_synthetic import rated_positions
 from urban_bayes.studies import designs
 from urban_bayes.studies.running import StudyResult, run_study

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from urban_bayes.data.city import City
+from urban_bayes.city.city import City
 from urban_bayes.errors import DataWarning, InputError, require, unknown
 from urban_bayes.evaluation.compare import AVERAGE
-from urban_bayes.files import PathLike, atomic
+from urban_bayes.io.files import PathLike, atomic
+from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.storage import load_fit
 from urban_bayes.progress import progress_bar
-from urban_bayes.results.estimates import Estimates
-from urban_bayes.results.storage import load_fit
 from urban_bayes.studies.trial import Outcome, Trial, city_digest, run_trial
 
 STORE_VERSION = 1

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_mutual_info_score
 
-from urban_bayes.data.hierarchy import Edges
-from urban_bayes.data.overview import type_overview
+from urban_bayes.city.hierarchy import Edges
+from urban_bayes.city.overview import type_overview
 from urban_bayes.decisions.clusters import area_clusters, type_clusters
 from urban_bayes.evaluation.compare import AVERAGE, compare
 from urban_bayes.evaluation.metrics import quantile_groups

@@ -14,13 +14,13 @@ import pandas as pd
 import shapely
 
 import urban_bayes
-from urban_bayes.data.city import City
+from urban_bayes.city.city import City
 from urban_bayes.errors import ConvergenceWarning, DataWarning, unknown
 from urban_bayes.evaluation.baselines import BASELINES, fit_baseline
 from urban_bayes.evaluation.compare import compare
 from urban_bayes.fitting import run_nuts, run_svi
 from urban_bayes.gnn.fitting import fit_gnn
-from urban_bayes.results.estimates import Estimates
+from urban_bayes.posterior.estimates import Estimates
 from urban_bayes.simulate.semi_synthetic import semi_synthetic
 
 METHODS: dict[str, Any] = {"svi": run_svi, "nuts": run_nuts, "gnn": fit_gnn}

@@ -1,0 +1,76 @@
+"""The areas' covariates: missing values found and filled, and the z-scores that the model sees."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from urban_bayes.city.adjacency import adjacency
+from urban_bayes.errors import listing, require, unknown
+from urban_bayes.io.limits import MOST_COVARIATES
+from urban_bayes.io.values import Decimal, among, parse_numbers
+
+CENSUS_SENTINELS = [-111111111 * digit for digit in (2, 3, 5, 6, 8, 9)]
+RESERVED = ("rating", "area_id", "name", "geometry")
+
+
+def measured(column: pd.Series, where: str, decimal: Decimal | None = None, commas: bool = True) -> pd.Series:
+    """Return a column as numbers, with the Census's sentinels missing."""
+    if column.dtype.kind in "biuf":
+        values = column.astype(float)
+    else:
+        # The Census writes "2,500-" for 2,500 or less.
+        labels = column.astype("str").str.replace(r"^([\d,]*00|1939)-$", r"\1", regex=True).astype("category")
+        values = parse_numbers(labels, where, decimal, commas)
+        words = labels[values.isna() & ~among(labels, ["", "-", "n", "(x)", "**", "***", "null", "n/a", "nan"])]
+        require(
+            len(words) <= values.notna().sum(),
+            f"{where[0].upper()}{where[1:]} is not numeric: {listing(words.unique(), 3)}.",
+        )
+    return values.where(np.isfinite(values) & ~values.isin(CENSUS_SENTINELS))
+
+
+def z_scores(covariates: pd.DataFrame, logged: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the z-scores over areas, after the logs, with the means and SDs behind them."""
+    values = covariates.to_numpy(float, copy=True)
+    np.log(values, where=logged, out=values)
+    mean, sd = values.mean(axis=0), values.std(axis=0)
+    return (values - mean) / sd, mean, sd
+
+
+def fill_covariates(
+    areas: pd.DataFrame, names: Sequence[str], logged: Sequence[str], links: np.ndarray
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the covariates with each gap filled by the mean of its neighbours, and a note for each."""
+    require(len(names) <= MOST_COVARIATES, f"There are {len(names)} covariates, and the limit is {MOST_COVARIATES}.")
+    require(len(set(names)) == len(names), f"A covariate is listed twice in {listing(names)}.")
+    for name in logged:
+        if name not in names:
+            raise unknown("covariate to take the log of:", name, names)
+    graph, filled, notes = adjacency(links, len(areas)), {}, []
+    for name in names:
+        require(name not in RESERVED, f"A covariate cannot be called {name!r}. Rename it.")
+        if name not in areas:
+            raise unknown("covariate", name, areas.columns.difference(RESERVED))
+        raw = measured(areas[name], f"the covariate {name!r}").to_numpy()
+        require(
+            name != "population" or name not in logged or not (raw == 0).any(),
+            "Some areas have a population of 0, which has no log. Give that covariate another name than 'population'.",
+        )
+        if name in logged and np.sum(raw > 1000) > len(raw) / 2:  # among incomes, a 1 stands for a suppressed value
+            raw = np.where(raw == 1, np.nan, raw)
+        values = np.log(np.where(raw > 0, raw, np.nan)) if name in logged else raw.copy()
+        gaps = np.isnan(values)
+        require(gaps.mean() <= 0.5, f"The covariate {name!r} is missing for {gaps.sum():,} of {len(gaps):,} areas.")
+        require(np.nanmax(values) > np.nanmin(values), f"The covariate {name!r} is the same in every area.")
+        while (missing := np.isnan(values)).any():
+            known = graph @ ~missing
+            reached = missing & (known > 0)
+            values[reached] = (graph @ np.nan_to_num(values))[reached] / known[reached]
+        filled[name] = np.where(gaps, np.exp(values) if name in logged else values, raw)
+        if gaps.any():
+            notes.append(
+                f"{name} was missing{' or not positive' if name in logged else ''} for {gaps.sum():,} areas "
+                f"({listing(areas['area_id'][gaps], 4)}) and was filled with the mean of their neighbours."
+            )
+    return pd.DataFrame(filled, index=areas.index), notes

@@ -1,0 +1,177 @@
+"""The three tables, which a posterior and a point estimate share."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import expit, ndtri
+
+from urban_bayes.errors import DataWarning, require, unknown
+from urban_bayes.io.files import PathLike
+from urban_bayes.posterior.training import Training
+
+Units = Literal["z", "inspector"]
+NO_RATINGS = (
+    "No inspections were used, so conditions cannot be told apart from willingness to report: the ratings only "
+    "rank areas by their reports, the covariates' coefficients mix both, and the rating coefficient is unknown."
+)
+
+
+def half_width(prob: float) -> float:
+    """Return the half-width, in SDs, of a central Normal interval."""
+    require(0 < prob < 1, f"prob must be between 0 and 1, such as 0.9, and not {prob}.")
+    return float(ndtri(0.5 + prob / 2))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimates:
+    """Ratings, chances of a report and coefficients. Without SDs, its tables have a `mean` and no interval.
+
+    Attributes
+    ----------
+    training
+        The areas, counts, scaling constants and audit of the city that was fitted.
+    cells
+        For each (type, area), the `rating` and the `chance` of a report, and their SDs where there are any.
+    posterior
+        The coefficients, over `chain` and `draw`.
+    settings
+        The method, the seed, the device and every setting.
+    history
+        How the fit progressed.
+    """
+
+    training: Training
+    cells: xr.Dataset
+    posterior: xr.Dataset
+    settings: dict[str, Any]
+    history: pd.DataFrame
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether this is a posterior and not a point estimate."""
+        return "rating_sd" in self.cells
+
+    def coefficients(self, prob: float = 0.9) -> pd.DataFrame:
+        """Return how the log odds of a report move with one SD of the rating, or of a covariate.
+
+        Returns
+        -------
+        DataFrame
+            `type` (a type's name or "pooled"), `term` (a covariate's name or "rating"), `mean`, `sd`, `lower`
+            and `upper`, and the `basis`: the reports at inspected "sites", those in inspected "areas" where
+            too few were matched to sites, or "reports only".
+        """
+        half_width(prob)
+        labels, draws = self.coefficient_draws()
+        table = labels[["type", "term"]].assign(mean=draws.mean(axis=0))
+        if len(draws) > 1:
+            lower, upper = np.quantile(draws, [0.5 - prob / 2, 0.5 + prob / 2], axis=0)
+            table = table.assign(sd=draws.std(axis=0, ddof=1), lower=lower, upper=upper)
+        return table.assign(basis=labels["basis"])
+
+    def coefficient_draws(self) -> tuple[pd.DataFrame, np.ndarray]:
+        """Return each coefficient's `type`, `term` and `basis`, and the draws as (draw, coefficient)."""
+        labels, columns = [], []
+        size = self.posterior.sizes["chain"] * self.posterior.sizes["draw"]
+        for prefix in ("pooled_", ""):
+            parts = {"rating": self.posterior.get(f"{prefix}alpha")}
+            if f"{prefix}theta" in self.posterior:
+                parts |= {
+                    name: self.posterior[f"{prefix}theta"].sel(covariate=name) for name in self.training.covariates
+                }
+            arrays = {term: part.to_numpy().reshape(size, -1) for term, part in parts.items() if part is not None}
+            types = ["pooled"] if prefix else self.posterior["type"].to_numpy().tolist()
+            bases = self.cells["coefficient_basis"].to_series()
+            for at, kind in enumerate(types):
+                basis = " and ".join(sorted(set(bases) - {""})) if prefix else bases[kind]
+                labels += [(kind, term, basis) for term in arrays]
+                columns += [part[:, at] for part in arrays.values()]
+        return pd.DataFrame(labels, columns=["type", "term", "basis"]), np.array(columns, float).reshape(-1, size).T
+
+    def ratings(self, prob: float = 0.9, *, units: Units = "z") -> pd.DataFrame:
+        """Return each area's condition.
+
+        Parameters
+        ----------
+        prob
+            The probability in the central interval.
+        units
+            "z" is SDs of the type's scores, where higher is better. An unrated type is relative to the city's
+            mean, on the rated types' typical scale. "inspector" is the inspector's own scale and direction,
+            and leaves out the unrated types, which have none.
+
+        Returns
+        -------
+        DataFrame
+            `area_id`, `type`, `mean`, `sd`, `lower`, `upper`, the area's `name`, how many `inspections` it had,
+            and the type's `basis`: "inspections", "borrowed coefficients", "reports only" or "no data".
+        """
+        if units not in ("z", "inspector"):
+            raise unknown("units", units, ("z", "inspector"))
+        data, rated = self.training.data, self.training.rated
+        if not rated.any():
+            require(units == "z", "No inspections were used, so there are no inspector's units.")
+            warnings.warn(NO_RATINGS, DataWarning, stacklevel=2)
+        mean, unit = self.cells["rating"].to_numpy().astype(float), np.ones((len(rated), 1))
+        if units == "inspector":
+            unit = data["rating_sd"].to_numpy()[:, None]
+            mean = (data["rating_mean"].to_numpy()[:, None] + unit * mean) * np.where(data["lower_is_better"], -1, 1)[
+                :, None
+            ]
+        columns = {"mean": mean}
+        if self.has_intervals:
+            sd = unit * self.cells["rating_sd"].to_numpy()
+            columns |= {"sd": sd, "lower": mean - half_width(prob) * sd, "upper": mean + half_width(prob) * sd}
+        table = self.training.cell_table(**columns, inspections=data["inspections"].to_numpy(), basis=self.bases())
+        return table if units == "z" else table[np.repeat(rated, mean.shape[1])].reset_index(drop=True)
+
+    def noise_variances(self) -> pd.DataFrame:
+        """Return each type's score variance `between` sites, `within` a site, and `passing` with time.
+
+        An unrated type has the rated types' average.
+        """
+        names = ["between", "within", "passing"]
+        if names[0] not in self.posterior:
+            return pd.DataFrame(np.nan, self.training.types, names)
+        noise = (self.posterior[names] ** 2).mean(("chain", "draw")).to_pandas()
+        return noise.reindex(self.training.types).fillna(noise.mean())
+
+    def bases(self) -> np.ndarray:
+        """Say what each type's ratings rest on."""
+        rated = self.training.rated
+        by_reports = "borrowed coefficients" if rated.any() else "reports only"
+        return np.where(rated, "inspections", np.where(self.training.reported, by_reports, "no data"))
+
+    def reports(self, prob: float = 0.9) -> pd.DataFrame:
+        """Return each area's chance of at least one report in a period, for the types that have reports.
+
+        The columns are `area_id`, `type`, `mean`, `sd`, `lower`, `upper` and `name`.
+        """
+        cells = {name: values.to_numpy() for name, values in self.cells.items()}
+        columns = {"mean": cells["chance"].astype(float)}
+        if "logit_sd" in cells:
+            reach = half_width(prob) * cells["logit_sd"].astype(float)
+            columns |= {
+                "sd": cells["chance_sd"].astype(float),
+                "lower": expit(cells["logit"] - reach),
+                "upper": expit(cells["logit"] + reach),
+            }
+        reported = np.repeat(self.training.reported, len(self.training.areas))
+        return self.training.cell_table(**columns)[reported].reset_index(drop=True)
+
+    def save(self, path: PathLike) -> None:
+        """Write a netCDF file that `load_fit` opens without the training data. An earlier file is kept until then."""
+        from urban_bayes.posterior.storage import save_fit
+
+        save_fit(self, path)
+
+    def __repr__(self) -> str:
+        city = self.training
+        return (
+            f"<{type(self).__name__} of {city.name!r} by {self.settings['method']} ({self.settings['variant']}): "
+            f"{len(city.areas):,} areas, {len(city.types):,} types ({city.rated.sum()} rated), {city.calendar}>"
+        )
