@@ -1,3 +1,4 @@
+import subprocess
 import sys
 import warnings
 
@@ -79,3 +80,31 @@ def test_bad_input_gets_one_line(run, command):
     code, printed = run(command, "missing.toml")
     assert (code, printed.count("\n")) == (1, 1)
     assert printed.startswith("Error: There is no")
+
+
+def test_a_full_disk_gets_one_line_and_keeps_the_earlier_file(simulated, tmp_path):
+    resource = pytest.importorskip("resource")
+    simulated[0].save(tmp_path / "city.nc")
+    (tmp_path / "copy.nc").write_text("earlier")
+    limit = f"import resource; resource.setrlimit({resource.RLIMIT_FSIZE}, (20_000, 20_000))"
+    command = [
+        sys.executable,
+        "-c",
+        f"{limit}; from urban_bayes.cli import main; main()",
+        "check",
+        "city.nc",
+        "--save",
+        "copy.nc",
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n"), (tmp_path / "copy.nc").read_text()) == (1, 1, "earlier")
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 8 bytes")])
+def test_memory_running_out_gets_one_line(run, monkeypatch, error):
+    def load_city(*_):
+        raise error
+
+    monkeypatch.setattr(ub, "load_city", load_city, raising=False)
+    code, printed = run("check", "city.toml")
+    assert (code, printed.count("\n"), "Out of memory" in printed) == (1, 1, True)

@@ -57,3 +57,27 @@ def assert_same_city(first, second):
     for name in ("hits", "trials", "covariates", "links", "ancestry"):
         np.testing.assert_array_equal(getattr(ours, name), getattr(theirs, name))
     pd.testing.assert_frame_equal(ours.spells, theirs.spells)
+
+
+def left_out(rows):
+    """The reasons that a reader gave."""
+    return {reason: count for reason, count in rows.attrs["urban_bayes.tally"].items() if reason != "read"}
+
+
+def workbook(path, **sheets):
+    with pd.ExcelWriter(path) as book:
+        for name, rows in sheets.items():
+            rows.to_excel(book, sheet_name=name, index=False)
+    return path
+
+
+def assert_same_rows(found, expected):
+    def plain(rows):
+        rows = rows[list(expected)].astype(dict.fromkeys(expected.select_dtypes("category"), "str"))
+        return rows.round({"lon": 6, "lat": 6}).sort_values(list(rows), ignore_index=True)
+
+    pd.testing.assert_frame_equal(plain(found), plain(expected))
+
+
+def points(rows):
+    return gpd.GeoDataFrame(rows.drop(columns=["lon", "lat"]), geometry=shapely.points(rows[["lon", "lat"]]), crs=4326)

@@ -215,3 +215,56 @@ def test_a_mistyped_filter_is_pointed_out():
 def test_bad_input_names_its_cause(change, message):
     with pytest.raises(ub.InputError, match=message):
         ub.build_city(**{"areas": grid(), "reports": REPORTS, "inspections": INSPECTIONS} | change)
+
+
+def test_an_unknown_area_id_goes_by_its_coordinates():
+    city = ub.build_city(grid(), REPORTS.assign(area_id="99"))
+    toy.assert_same_city(city, ub.build_city(grid(), REPORTS))
+    assert "500 of their rows were placed by their coordinates" in str(city.audit)
+
+
+@pytest.mark.parametrize("shape", [grid().union_all(), grid().geometry[4]])
+def test_an_area_that_covers_others_is_named(shape):
+    areas = pd.concat([grid(), grid()[:1].assign(area_id="county", geometry=shape)])
+    with pytest.raises(ub.InputError, match=r"overlap: .*'county'"):
+        ub.build_city(areas, REPORTS)
+
+
+def test_areas_that_meet_only_at_points_are_not_neighbours():
+    teeth = [(x, 1000 + 30 * (x % 200 == 0)) for x in range(0, 1001, 100)]
+    shapes = [
+        shapely.box(0, 0, 1000, 1000),
+        shapely.Polygon([*teeth, (1000, 2000), (0, 2000)]),  # five teeth touch the first
+        shapely.Polygon([(1000, 0), (1030, 900), (2000, 0)]),  # a sharp wedge leaves its corner
+        shapely.box(0, -1000, 900, 0),
+    ]
+    areas = gpd.GeoDataFrame({"area_id": range(4)}, geometry=shapes, crs=32616)
+    city = ub.build_city(areas.assign(geometry=areas.translate(440_000, 4_630_000)), reports_at({"area_id": 0}))
+    assert sorted(city.graph.edges) == [("0", "3")]
+
+
+@pytest.mark.parametrize("code", [-999, 999, -9999, -1])
+def test_a_code_among_shares_is_missing(code):
+    with pytest.warns(ub.DataWarning, match="rent was missing for 1 areas"):
+        city = ub.build_city(grid(rent=[0.1, 0.2, 0.3, 0.4, code, 0.6, 0.7, 0.8, 0.9]), REPORTS, covariates=["rent"])
+    assert city.areas["rent"][4] == pytest.approx(0.5)
+
+
+def test_percentages_among_shares():
+    shares = ["0.1", "20%", "0.3", "0.4", "50 %", "0.6", "0.7", "0.8", "0.9"]
+    city = ub.build_city(grid(rent=shares), REPORTS, covariates=["rent"])
+    np.testing.assert_allclose(city.areas["rent"], np.arange(1, 10) / 10)
+    with pytest.raises(ub.InputError, match="mixes shares"):
+        ub.build_city(grid(rent=[each.strip("%") for each in shares]), REPORTS, covariates=["rent"])
+
+
+def test_composed_and_decomposed_accents_are_one_type():
+    city = ub.build_city(grid(), REPORTS.assign(type="Ru\u00eddo"), INSPECTIONS.assign(type="Rui\u0301do"))
+    assert city.types == ("Ru\u00eddo",)
+
+
+def test_the_audit_quotes_no_site_id_or_address():
+    city = ub.build_city(
+        grid(), REPORTS.assign(area_id="9 Invented Ave"), INSPECTIONS.assign(site_id="12 Invented Ave")
+    )
+    assert ("name no one site" in str(city.audit), "Invented" in str(city.audit)) == (True, False)

@@ -86,3 +86,58 @@ def test_areas_seen_in_different_seasons_get_the_same_rate():
 def test_a_bad_gap_is_named(tiny, gap, message):
     with pytest.raises(ub.InputError, match=message):
         tiny.with_gaps([gap])
+
+
+def redated(city, move, **options):
+    """The city's reports again, with their dates moved."""
+    rows = city.reports
+    dates = move(pd.Series(rows["day"].to_numpy().astype("datetime64[D]")))
+    reports = pd.DataFrame(
+        {
+            "date": dates,
+            "type": np.array(city.types)[rows["type"]],
+            "area_id": city.areas["area_id"].to_numpy()[rows["area"]],
+        }
+    )
+    return ub.build_city(city.areas, reports, **options)
+
+
+def wednesday(dates):
+    return dates + pd.to_timedelta(2 - dates.dt.day_of_week, "D")
+
+
+PATTERNS = {
+    "Wednesdays": (wednesday, "week"),
+    "closed at weekends": (lambda dates: dates - pd.to_timedelta((dates.dt.day_of_week - 4).clip(0), "D"), "week"),
+    "closed Friday and Saturday": (
+        lambda dates: dates.mask(dates.dt.day_of_week.isin([4, 5]), wednesday(dates)),
+        "week",
+    ),
+    "months' first days": (lambda dates: dates.dt.to_period("M").dt.start_time, "month"),
+    "months' last days": (lambda dates: dates + pd.offsets.MonthEnd(0), "month"),
+    "weekly at first": (lambda dates: dates.mask(dates < "2022-10-03", wednesday(dates)), "week"),
+}
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_a_pattern_in_the_dates_is_no_gap_and_hides_none(simulated, name):
+    (move, period), (city, ids) = PATTERNS[name], silenced(simulated[0].window(end="2023-05-01"), 0.25)
+    with pytest.warns(ub.DataWarning, match="1 silences"):
+        moved, plain = redated(city, move), redated(city, lambda dates: dates, period=period)
+    assert (moved.calendar.period, moved.coverage_gaps()["area_ids"].tolist()) == (period, [sorted(ids)])
+    rates = [each.by_period.hits.sum(axis=1) / each.by_period.trials.sum(axis=1) for each in (moved, plain)]
+    np.testing.assert_allclose(*rates, rtol=0.02)
+
+
+def test_a_week_that_a_weekly_table_lacks_is_a_gap(simulated):
+    city = without(simulated[0], (simulated[0].reports["day"] - simulated[0].calendar.start) // 7 == 10)
+    with pytest.warns(ub.DataWarning, match="1 silences"):
+        (gap,) = redated(city, wednesday).gaps
+    assert (gap.start - city.calendar.start, gap.end - gap.start) == (70, 7)
+    with pytest.raises(ub.InputError, match=r'dated by week.*period = "week"'):
+        redated(city, wednesday, period="day")
+
+
+def test_too_many_gaps_are_refused_at_once(tiny):
+    with pytest.raises(ub.InputError, match="5,001 gaps"):
+        tiny.with_gaps([{"areas": ["01"]}] * 5001)

@@ -1,3 +1,4 @@
+import json
 import tomllib
 from pathlib import Path
 
@@ -107,7 +108,7 @@ def test_the_new_york_specification_on_made_up_files_with_the_documented_columns
     ).to_csv(tmp_path / "acs.csv")
     places = pd.DataFrame([toy.centre(at) for at in range(9)]).rename(columns={"lon": "longitude", "lat": "latitude"})
     dates = dict.fromkeys(
-        ("created_date", "inspection_date", "date", "date_of_occurrence", "Inspection"), "2021-03-15T00:00:00.000"
+        ("created_date", "inspection_date", "date", "date_of_occurrence", "inspection"), "2021-03-15T00:00:00.000"
     )
     rows = places.assign(
         **dates,
@@ -122,19 +123,18 @@ def test_the_new_york_specification_on_made_up_files_with_the_documented_columns
         prop_id=shapes["prop_id"],
         inspection_type="Initial",
         overall_condition="A",
-        SegmentID=range(9),
-        ManualRati=range(9),
+        oftcode=range(9),
+        systemrating=[f"{each:.2f}" for each in range(9)],
     )
     labels = {
         "result": ["Passed", "Rat Activity"],
         "grade": ["A", "C"],
         "cleanliness": ["A", "U"],
         "inspection_status": ["Pass", "Fail"],
+        "inspection_result": ["Pass", "Fail"],
     }
     rows = rows.assign(**{name: np.resize(values, 9) for name, values in labels.items()})
-    rows.assign(the_geom=[f"LINESTRING ({x - 0.001} {y}, {x + 0.001} {y})" for x, y in places.to_numpy()]).to_csv(
-        tmp_path / "streets.csv"
-    )
+    rows = rows.assign(the_geom=[f"LINESTRING ({x - 0.001} {y}, {x + 0.001} {y})" for x, y in places.to_numpy()])
     kinds = [
         ("Rodent", "DOHMH"),
         ("Food Poisoning", "DOHMH"),
@@ -151,6 +151,46 @@ def test_the_new_york_specification_on_made_up_files_with_the_documented_columns
     with pytest.warns(ub.DataWarning, match="silences"):
         city = ub.load_city(MODELS / "nyc.toml", tmp_path)
     assert (len(city.types), len(city.rated_types), len(city.covariates)) == (5, 5, 6)
-    assert city.counts().spells["hits"].tolist() == [1] * 45
+    assert city.counts().spells["hits"].tolist() == [1] * 44  # one street is not rated
     city.save(tmp_path / "city.nc")
     toy.assert_same_city(city, ub.load_city(tmp_path / "city.nc"))
+
+
+def drafted(folder, **options):
+    (folder / "city.toml").write_text(text := draft_spec([folder], folder, **options), encoding="utf-8")
+    return tomllib.loads(text), ub.load_city(folder / "city.toml")
+
+
+def test_init_takes_neither_points_for_areas_nor_demographics_for_reports(folder):
+    toy.points(toy.events()[0]).to_file(folder / "311.geojson")
+    (folder / "311.csv").unlink()
+    dated = {"GEOID": IDS, "date": "2020-04-01", "type": "tract", "pct_renter": np.arange(9) / 10}
+    pd.DataFrame(dated).to_csv(folder / "census.csv", index=False)
+    spec, city = drafted(folder)
+    assert (spec["areas"]["path"], [each["path"] for each in spec["reports"]]) == ("tracts.geojson", ["311.geojson"])
+    assert (len(city.reports), "pct_renter" in city.covariates) == (500, True)
+
+
+def test_init_drafts_seeclickfix_as_reports(folder):
+    rows = toy.events()[0].rename(columns={"lon": "lng"}).drop(columns="site_id")
+    issues = [
+        row
+        | {
+            "created_at": f"{row.pop('date'):%F}T22:10:00-06:00",
+            "request_type": {"title": row.pop("type")},
+            "rating": 2,
+        }
+        for row in rows.to_dict("records")
+    ]
+    issues = [{key: value for key, value in each.items() if key not in ("date", "type")} for each in issues]
+    (folder / "311.csv").unlink()
+    (folder / "issues.json").write_text(json.dumps({"issues": issues, "metadata": {"page": 1}, "errors": {}}))
+    spec, city = drafted(folder)
+    assert (len(spec["inspections"]), len(city.reports), city.types) == (1, 500, ("Noise", "Potholes", "Rats"))
+
+
+def test_init_names_an_encoding_and_quotes_no_row(folder):
+    toy.events()[0].assign(type="Ruído").to_csv(folder / "311.csv", index=False, encoding="cp1252")
+    text = draft_spec([folder], folder)
+    assert ("--encoding" in text, "2024-01" in text.split("[areas]")[1]) == (True, False)
+    assert "Ruído" in drafted(folder, encoding="cp1252")[1].types

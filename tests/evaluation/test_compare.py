@@ -141,3 +141,10 @@ def test_the_gnn_against_the_posterior(fit, gnn):
     assert set(outside.query("type == 'Rodent'")["area_id"]) == set(
         ours["area_id"][~theirs["mean"].between(ours["lower"], ours["upper"])]
     )
+
+
+@pytest.mark.parametrize("units", [lambda z: 70 + 10 * z, lambda z: z.rank(), lambda z: z.rank(pct=True)])
+def test_predictions_that_are_not_z_scores_are_refused(gnn, halves, units):
+    table = gnn.ratings().assign(mean=lambda rows: units(rows["mean"]))
+    with pytest.raises(ub.InputError, match="does not hold z-scores"):
+        ub.compare({"mine": table}, halves[1], train=halves[0])

@@ -1,6 +1,7 @@
 """Fetching, against a local server that pages, throttles, fails halfway and answers 200 with HTML."""
 
 import json
+import logging
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 
 import urban_bayes as ub
-from urban_bayes.errors import FetchError
+from urban_bayes import FetchError
 from urban_bayes.io.fetch import client, portals
 
 TOKEN, KEY = "token-1234", "key/5678"
@@ -65,8 +66,23 @@ class Portal(BaseHTTPRequestHandler):
                 if len(names) <= 50
                 else ""
             )
+        if path == "/arcgis/query":
+            at = int(query.get("resultOffset", 0)) * (query["paging"] == "yes")
+            features = [{"attributes": row} for row in ROWS[at : at + 20].to_dict("records")]
+            return json.dumps({"features": features, "exceededTransferLimit": at + 20 < len(ROWS)})
+        if path == "/arcgis/broken":
+            return json.dumps({"error": {"code": 498, "message": "Invalid token"}})
+        if path == "/resource/abcd-1234.csv":
+            return ROWS[: int(query["$limit"])].to_csv(index=False)
+        if path == "/api/v3/views/abcd-1234/query.csv":
+            select, where, order = re.fullmatch("SELECT (.*) WHERE (.*?)(?: ORDER BY (.*))?", query["query"]).groups()
+            size = int(query["pageSize"])
+            query = {"$select": select, "$where": where, "$order": order, "$limit": size} | {
+                "$offset": size * (int(query["pageNumber"]) - 1)
+            }
         first, last = re.findall("'(.*?)'", query["$where"])[:2]
         rows = ROWS[(ROWS["date"] >= first) & (ROWS["date"] < last)]
+        rows = rows[rows["key"] < "040"] if "key < '040'" in query["$where"] else rows
         if query["$select"] == "count(*)":
             return f"count\n{len(rows)}\n"
         rows = rows.sample(frac=1).sort_values(query["$order"])
@@ -150,3 +166,48 @@ def test_nothing_is_written_outside_the_data_folder(server):
     server.spec.write_text(server.spec.read_text().replace("acs.csv", "../acs.csv"))
     with pytest.raises(ub.InputError, match="outside the data folder"):
         ub.fetch_data(server.spec)
+
+
+@pytest.mark.parametrize(
+    "address", ["311.csv?$where=key < '040'", "api/v3/views/abcd-1234/query.json?query=SELECT * WHERE key < '040'"]
+)
+def test_a_condition_in_the_address_is_kept(server, tmp_path, address):
+    server.spec.write_text(server.spec.read_text().replace("311.csv", address))
+    ub.fetch_data(server.spec)
+    pd.testing.assert_frame_equal(fetched(tmp_path), ROWS[:40])
+
+
+def test_no_key_is_logged(server, caplog):
+    with caplog.at_level(logging.DEBUG):
+        ub.fetch_data(server.spec)
+    assert ("/acs" in caplog.text, "5678" in caplog.text) == (True, False)
+
+
+def downloaded(server, address):
+    server.spec.write_text(server.spec.read_text().replace('/tracts"', f'/{address}"'))
+    ub.fetch_data(server.spec)
+    return server.spec.with_name("tracts.geojson").read_text()
+
+
+def test_arcgis_pages_are_joined(server):
+    answer = json.loads(downloaded(server, "arcgis/query?paging=yes"))
+    assert answer == {"features": [{"attributes": row} for row in ROWS.to_dict("records")]}
+
+
+def test_a_download_from_socrata_has_the_token(server):
+    assert downloaded(server, "resource/abcd-1234.csv?$limit=99") == ROWS.to_csv(index=False)
+    assert server.seen[2][::2] == ("/resource/abcd-1234.csv", TOKEN)
+
+
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [
+        ("arcgis/broken?token=secret", r"token=\*\*\* answered with error 498"),
+        ("arcgis/query?paging=no", "stopped at 20 rows"),
+        ("resource/abcd-1234.csv?$limit=30", "30 rows, which is its limit"),
+    ],
+)
+def test_an_error_or_a_cut_answer_is_not_kept(server, tmp_path, address, message):
+    with pytest.raises(FetchError, match=message):
+        downloaded(server, address)
+    assert not (tmp_path / "tracts.geojson").exists()

@@ -37,7 +37,8 @@ SAVED = {
     "mixed line ends.csv": text().replace("\n", "\r\n", 9),
     "accounting.csv": text(INSPECTIONS.assign(lon=[f"({-each})" for each in INSPECTIONS["lon"]])),
     "index.csv": INSPECTIONS.to_csv(),
-    "short rows.csv": text().replace("rating\n", "rating,note\n"),
+    "blank lines.csv": text().replace("\n", '\n  \n,,\n"",""\n', 3),
+    "no last line end.csv": text().rstrip(),
     "newlines.csv": text(INSPECTIONS.assign(note='a "b",\nc')),
     "packed.csv.gz": text(),
     **{
@@ -50,6 +51,11 @@ SAVED = {
                 "%Y %b %d 10:48:03 PM",
                 "%Y-%m-%dT23:15:22.000-06:00",
                 "%Y%m%d",
+                "%y-%m-%d",
+                "%d/%m/%y",
+                "%Y%m%dT100000",
+                "%a %b %d 18:00:00 UTC %Y",
+                "%d.%m.%Y 10.30",
                 "%A, %B %d, %Y",
             ]
         )

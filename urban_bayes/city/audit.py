@@ -1,5 +1,6 @@
 """The record of what was read, what was left out and why, and what was filled in."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,4 +48,9 @@ class Audit:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Audit":
         """Undo `dataclasses.asdict`."""
-        return cls(stored["rows"], tuple(stored["notes"]))
+        # Version 0.1.0 stored a note that quotes site ids, which may be addresses.
+        notes = (
+            re.sub(r"(?s)^These (site ids name no one site.*?location): .*", r"Some \1.", each)
+            for each in stored["notes"]
+        )
+        return cls(stored["rows"], tuple(notes))

@@ -20,10 +20,10 @@ from urban_bayes.city.covariates import fill_covariates, measured
 from urban_bayes.city.filters import Tables
 from urban_bayes.city.hierarchy import Hierarchy
 from urban_bayes.errors import DataWarning, listing, require, unknown
-from urban_bayes.io.areas import Shapes, read_areas
+from urban_bayes.io.areas import Shapes, read_areas, timezone_of
 from urban_bayes.io.columns import InspectionColumns, ReportColumns, as_list
-from urban_bayes.io.readers import TALLY, tidied
-from urban_bayes.io.tables import Source
+from urban_bayes.io.readers import NOTES, TALLY, tidied
+from urban_bayes.io.sources import Source
 from urban_bayes.io.tally import READ, Tally
 from urban_bayes.io.values import fold
 
@@ -46,7 +46,7 @@ def build_city(
     areas
         Polygons with an `area_id` and the covariates, and perhaps a `name` and a `population`.
     reports
-        Rows with `date`, `type`, and `lon` and `lat` or an `area_id`, which wins where both are given. They
+        Rows with `date`, `type`, and `lon` and `lat` or an `area_id`, which wins if it names an area. They
         may have a `site_id` and an `id`. For other column names, see `read_reports`.
     inspections
         The same, with a `rating` where higher is better. A `geometry` column makes sites lines or polygons.
@@ -55,7 +55,7 @@ def build_city(
     start, end
         The window, which includes `start` and not `end`. By default it is the span of the data.
     **options
-        period : "day", "week" (the default) or "month".
+        period : "day", "week" or "month". By default a week, or a month for reports that are dated by month.
         log : the covariates that enter as logs.
         lower_is_better : the types whose ratings are worse when higher.
         match_distance : metres from a report to its site, 30 by default, or a mapping from type to metres.
@@ -76,12 +76,13 @@ def build_city(
     known = [name for name, each in inspect.signature(assemble).parameters.items() if each.kind == each.KEYWORD_ONLY]
     for name in set(options) - set(known):
         raise unknown("option", name, known)
-    tables = {}
+    areas, tables = read_areas(areas), {}
+    zone = timezone_of(areas)
     if reports is not None:
-        tables["reports"] = tidied(reports, ReportColumns())
+        tables["reports"] = tidied(reports, ReportColumns(), zone)
     if inspections is not None:
-        tables["inspections"] = tidied(inspections, InspectionColumns())
-    return assemble(read_areas(areas), tables, as_list(covariates), start, end, **options)
+        tables["inspections"] = tidied(inspections, InspectionColumns(), zone)
+    return assemble(areas, tables, as_list(covariates), start, end, **options)
 
 
 def assemble(
@@ -91,7 +92,7 @@ def assemble(
     start: Any,
     end: Any,
     *,
-    period: Period = "week",
+    period: Period | None = None,
     log: Sequence[str] = (),
     lower_is_better: Sequence[str] = (),
     match_distance: float | Mapping[str, float] = MATCH_DISTANCE,
@@ -107,14 +108,17 @@ def assemble(
 ) -> City:
     """Build a city from tables that the readers have already tidied."""
     tallies = {what: Tally(rows.attrs[TALLY]) for what, rows in tables.items()}
-    filters.require_rows(tables, tallies, "can be read")
+    notes = [*notes, *(note for rows in tables.values() for note in rows.attrs.get(NOTES, []))]
+    require(tables, "A city needs reports or inspections, and there are none.")
     tables = {what: tables.get(what, _no_rows(what)) for what in ("reports", "inspections")}
     tallies = {what: tallies.get(what, Tally({READ: 0})) for what in tables}
     notes = [*notes, *filters.one_spelling(tables)]
     calendar = filters.settle_window(tables, tallies, start, end, period)
 
     polygons = graph.in_metres(areas)
-    centres, edges = shapely.get_coordinates(shapely.centroid(polygons)), graph.shared_borders(polygons)
+    contacts = graph.contacts(polygons)
+    overlaps = graph.check_overlaps(contacts, areas["area_id"])
+    centres, edges = shapely.get_coordinates(shapely.centroid(polygons)), graph.shared_borders(contacts)
     bridges = graph.bridges(edges, centres)
     filled, fill_notes = fill_covariates(areas, covariates, as_list(log), np.vstack([edges, bridges]))
 
@@ -151,9 +155,11 @@ def assemble(
             f"The areas fall into {len(bridges) + 1:,} groups that share no border, "
             f"{len(areas) - len(np.unique(edges)):,} of them single islands. Each is linked to its nearest neighbour."
         )
-    for note in fill_notes + [
-        filters.heavy_loss(what, tally) for what, tally in tallies.items() if filters.heavy_loss(what, tally)
-    ]:
+    for note in (
+        overlaps
+        + fill_notes
+        + [filters.heavy_loss(what, tally) for what, tally in tallies.items() if filters.heavy_loss(what, tally)]
+    ):
         warnings.warn(note, DataWarning, stacklevel=3)
     observed = np.ones((len(types), len(areas)), bool)
     city = City(
@@ -174,7 +180,7 @@ def assemble(
         finds_gaps=find_gaps,
         reports_observed=observed & np.isin(np.arange(len(types)), reports["type"].unique())[:, None],
         inspections_observed=observed,
-        audit=Audit({what: dict(tally) for what, tally in tallies.items()}, tuple(notes + fill_notes)),
+        audit=Audit({what: dict(tally) for what, tally in tallies.items()}, tuple(notes + overlaps + fill_notes)),
     )
     city.check_ratings_vary()
     if too_few := city.barely_rated():

@@ -21,6 +21,7 @@ from urban_bayes.city.hierarchy import Edges, Hierarchy, hierarchy_edges
 from urban_bayes.city.silence import find_gaps
 from urban_bayes.errors import listing, require, unknown
 from urban_bayes.io.columns import as_list
+from urban_bayes.io.limits import MOST_GAPS
 from urban_bayes.io.tally import Tally
 
 if TYPE_CHECKING:
@@ -151,11 +152,10 @@ class City:
 
     def with_gaps(self, gaps: Sequence[dict[str, Any] | Gap]) -> "City":
         """Declare gaps, each with any of `areas`, `types`, `start` and `end`. Reports inside them are left out."""
-        ids = self.areas["area_id"]
-        new = [
-            gap if isinstance(gap, Gap) else declared_gap(gap, ids, self.types, self.calendar)
-            for gap in ([gaps] if isinstance(gaps, dict) else gaps)
-        ]
+        ids, gaps = self.areas["area_id"], [gaps] if isinstance(gaps, dict) else gaps
+        count = len(self.gaps) + len(gaps)
+        require(count <= MOST_GAPS, f"There are {count:,} gaps, and the limit is {MOST_GAPS:,}.")
+        new = [gap if isinstance(gap, Gap) else declared_gap(gap, ids, self.types, self.calendar) for gap in gaps]
         tally = Tally(self.audit.rows["reports"])
         inside = inside_gaps(self.reports, [gap for gap in new if gap.declared], self.reports_observed.shape)
         reports = tally.without(self.reports, inside, "inside a declared gap").reset_index(drop=True)

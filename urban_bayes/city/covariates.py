@@ -8,14 +8,14 @@ import pandas as pd
 from urban_bayes.city.adjacency import adjacency
 from urban_bayes.errors import listing, require, unknown
 from urban_bayes.io.limits import MOST_COVARIATES
-from urban_bayes.io.values import Decimal, among, parse_numbers
+from urban_bayes.io.values import Decimal, among, is_code, parse_numbers, quoted
 
 CENSUS_SENTINELS = [-111111111 * digit for digit in (2, 3, 5, 6, 8, 9)]
 RESERVED = ("rating", "area_id", "name", "geometry")
 
 
 def measured(column: pd.Series, where: str, decimal: Decimal | None = None, commas: bool = True) -> pd.Series:
-    """Return a column as numbers, with the Census's sentinels missing."""
+    """Return a column as numbers, with the Census's sentinels and codes such as -999 missing."""
     if column.dtype.kind in "biuf":
         values = column.astype(float)
     else:
@@ -25,9 +25,21 @@ def measured(column: pd.Series, where: str, decimal: Decimal | None = None, comm
         words = labels[values.isna() & ~among(labels, ["", "-", "n", "(x)", "**", "***", "null", "n/a", "nan"])]
         require(
             len(words) <= values.notna().sum(),
-            f"{where[0].upper()}{where[1:]} is not numeric: {listing(words.unique(), 3)}.",
+            f"{where[0].upper()}{where[1:]} is not numeric: {quoted(words.unique(), 3)}.",
         )
-    return values.where(np.isfinite(values) & ~values.isin(CENSUS_SENTINELS))
+    values = values.where(np.isfinite(values) & ~values.isin(CENSUS_SENTINELS))
+    return values.mask(is_code(values))
+
+
+def _check_one_unit(values: np.ndarray, name: str) -> None:
+    """Refuse shares with percentages among them: most values up to 1, then a gap, then the rest up to 100."""
+    shares, others = values[values <= 1], values[values > 1]
+    if len(shares) >= len(others) > 0 and shares.min() >= 0 and len(np.unique(shares)) > 2 and np.median(shares) > 0.1:
+        require(
+            others.min() < 5 or others.max() > 100,
+            f"The covariate {name!r} mixes shares such as {shares.max():g} with percentages such as {others.min():g}. "
+            "Write them in one unit, or list the wrong values under missing.",
+        )
 
 
 def z_scores(covariates: pd.DataFrame, logged: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -53,6 +65,7 @@ def fill_covariates(
         if name not in areas:
             raise unknown("covariate", name, areas.columns.difference(RESERVED))
         raw = measured(areas[name], f"the covariate {name!r}").to_numpy()
+        _check_one_unit(raw, name)
         require(
             name != "population" or name not in logged or not (raw == 0).any(),
             "Some areas have a population of 0, which has no log. Give that covariate another name than 'population'.",

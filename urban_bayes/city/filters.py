@@ -9,6 +9,7 @@ import pandas as pd
 from urban_bayes.city.calendar import Calendar, Period, iso, main_span, to_day, to_days
 from urban_bayes.city.collapse import distinct
 from urban_bayes.city.proactive import in_sweeps, validation
+from urban_bayes.city.rhythm import grain_of
 from urban_bayes.errors import listing, require
 from urban_bayes.io.limits import check_size
 from urban_bayes.io.tally import READ, Tally
@@ -19,7 +20,6 @@ Tables = dict[str, pd.DataFrame]
 
 def require_rows(tables: Tables, tallies: dict[str, Tally], stage: str, advice: str = "") -> None:
     """Refuse a table that has lost all its rows."""
-    require(any(tally[READ] for tally in tallies.values()), "A city needs reports or inspections, and there are none.")
     for what, rows in tables.items():
         tally = tallies[what]
         require(
@@ -51,13 +51,21 @@ def one_spelling(tables: Tables) -> list[str]:
     return [f"These types were merged with another spelling of the same name: {listing(merged)}."] if merged else []
 
 
-def settle_window(tables: Tables, tallies: dict[str, Tally], start: Any, end: Any, period: Period) -> Calendar:
-    """Settle the window, and leave out the rows beyond it."""
+def settle_window(tables: Tables, tallies: dict[str, Tally], start: Any, end: Any, period: Period | None) -> Calendar:
+    """Settle the window and its periods, and leave out the rows beyond it."""
     spans = {}
     for what, rows in tables.items():
         tables[what] = rows.drop(columns="date").assign(day=to_days(rows["date"]))
         if len(rows):
             spans[what] = main_span(tables[what]["day"].to_numpy())
+    grain = grain_of(tables["reports"]["day"].to_numpy())
+    require(
+        grain == "day" or period in (None, grain, "month"),
+        f'The reports are dated by {grain}, so they say nothing of a {period}. Set period = "{grain}".',
+    )
+    period = period or ("month" if grain == "month" else "week")
+    if grain != "day":  # each date stands for its whole week or month
+        spans["reports"] = tuple(Calendar(*spans["reports"], grain).bounds()[[0, -1]].tolist())
     low, high = min(span[0] for span in spans.values()), max(span[1] for span in spans.values())
     first, last = low if start is None else to_day(start), high if end is None else to_day(end)
     extent = f"The data run from {iso(low)} to {iso(high - 1)}."

@@ -9,7 +9,6 @@ import pandas as pd
 from urban_bayes.city.calendar import Calendar, iso, to_day
 from urban_bayes.errors import listing, require, unknown
 from urban_bayes.io.columns import as_list
-from urban_bayes.io.limits import MOST_GAPS
 from urban_bayes.io.values import fold, positions, relabel
 
 KEYS = ("areas", "types", "start", "end")
@@ -97,7 +96,6 @@ def inside_gaps(reports: pd.DataFrame, gaps: Sequence[Gap], shape: tuple[int, ..
 
 def exposure(gaps: Sequence[Gap], calendar: Calendar, shape: tuple[int, ...]) -> Exposure:
     """Work out each cell's observed share of each period."""
-    require(len(gaps) <= MOST_GAPS, f"There are {len(gaps):,} gaps, and the limit is {MOST_GAPS:,}.")
     pattern = np.repeat(np.arange(shape[0]), shape[1]).reshape(shape)
     types = list(range(shape[0]))
     within: list[tuple[tuple[int, int], ...]] = [()] * shape[0]

@@ -13,8 +13,10 @@ from urban_bayes.city.placing import unmatched_ids
 from urban_bayes.errors import listing, require, unknown
 from urban_bayes.io.areas import read_areas
 from urban_bayes.io.columns import Names, as_list
+from urban_bayes.io.headers import find_column
+from urban_bayes.io.sources import files_of, within
 from urban_bayes.io.spec import Source, Spec, TableSource
-from urban_bayes.io.tables import Column, files_of, find_column, preview, read_table, within
+from urban_bayes.io.tables import Column, previews, read_table
 from urban_bayes.io.values import clean_ids, positions
 
 
@@ -26,7 +28,14 @@ def paths_of(source: Source, folder: Path) -> list[str]:
 def areas_of(spec: Spec, folder: Path) -> tuple[gpd.GeoDataFrame, list[str]]:
     """Return the areas with their population and covariates, and notes on ids that match nothing."""
     source = spec.areas
-    areas = read_areas(paths_of(source, folder), source.id, name=source.name, crs=source.crs, layer=source.layer)
+    areas = read_areas(
+        paths_of(source, folder),
+        source.id,
+        name=source.name,
+        crs=source.crs,
+        layer=source.layer,
+        encoding=source.encoding,
+    )
     wanted = [name for each in spec.covariates.values() for name in as_list(each.column) + as_list(each.over)]
     wanted = list(dict.fromkeys([*wanted, source.population or "population"]))
     own = [str(name) for name in areas.columns]
@@ -44,9 +53,8 @@ def areas_of(spec: Spec, folder: Path) -> tuple[gpd.GeoDataFrame, list[str]]:
     def total(names: Names, missing: list[float]) -> pd.Series:
         for name in as_list(names):
             if name not in columns:
-                headers = [
-                    preview(files_of(paths_of(each, folder))[0], each.encoding, 0).columns for each in spec.tables
-                ]
+                files = [(path, each.encoding) for each in spec.tables for path in files_of(paths_of(each, folder))]
+                headers = [rows.columns for file in files for rows in previews(*file, rows=0).values()]
                 raise unknown(
                     "covariate column", name, [*(each for header in headers for each in header if each), *own]
                 )
@@ -72,7 +80,11 @@ def _joined(
 ) -> tuple[dict[str, pd.Series], list[str]]:
     """Return the wanted columns that a table has, in the areas' order."""
     columns = {f"c{at}": Column(name, required=False) for at, name in enumerate(wanted)}
-    rows, where, commas = read_table(paths_of(source, folder), columns | {"id": Column(source.id)}, source.encoding)
+    rows, where, commas, origins, _ = read_table(
+        paths_of(source, folder), columns | {"id": Column(source.id)}, as_list(source.sheet), encoding=source.encoding
+    )
+    for origin in origins:
+        require(not origin.cut, f"{origin.name} ends inside its last value. If it is whole, end it with a line break.")
     # data.census.gov repeats its header in words on a second row.
     rows = rows[rows["id"].notna() & ~rows["id"].isin(["Geography", "id"])]
     keys = clean_ids(rows["id"], where)

@@ -14,14 +14,14 @@ from urban_bayes.city.city import City
 from urban_bayes.city.joining import areas_of, paths_of
 from urban_bayes.city.storage import open_city
 from urban_bayes.errors import listing, require
-from urban_bayes.io.areas import column_of, read_shapes
+from urban_bayes.io.areas import column_of, read_shapes, timezone_of
 from urban_bayes.io.columns import as_list
 from urban_bayes.io.files import PathLike
 from urban_bayes.io.locations import NO_SHAPE
-from urban_bayes.io.readers import LEVEL, TALLY, read_events
+from urban_bayes.io.readers import LEVEL, NOTES, TALLY, read_events
 from urban_bayes.io.spec import InspectionSource, ReportSource, ShapeSource, Spec, data_folder, read_spec
 from urban_bayes.io.tally import Tally
-from urban_bayes.io.values import clean_ids, fold, positions, relabel
+from urban_bayes.io.values import clean_ids, fold, masked, positions, relabel
 
 
 def is_saved_city(path: PathLike) -> bool:
@@ -58,7 +58,8 @@ def load_city(path: PathLike, data: PathLike | None = None) -> City:
 
     def read(source: ReportSource | InspectionSource) -> pd.DataFrame:
         # Ids have done their work within a source, and two sources may each count from 1.
-        rows = read_events(paths_of(source, folder), source).drop(columns="id", errors="ignore")
+        rows = read_events(paths_of(source, folder), source, timezone_of(areas)).drop(columns="id", errors="ignore")
+        notes.extend(rows.attrs.pop(NOTES))
         seen.update(map(fold, rows["type"].cat.categories))
         return rows.assign(type=relabel(rows["type"], lambda label: aliases.get(fold(label), label)))
 
@@ -143,7 +144,7 @@ def _with_sites(rows: pd.DataFrame, source: InspectionSource, folder: Path) -> p
 
 def _with_shapes(rows: pd.DataFrame, source: ShapeSource, folder: Path) -> pd.DataFrame:
     """Find each inspection's site by its id or, without one, as the shape that holds its point."""
-    shapes = read_shapes(paths_of(source, folder), source.crs, source.layer)
+    shapes = read_shapes(paths_of(source, folder), source.crs, source.layer, source.encoding)
     ids = clean_ids(column_of(shapes, source.id, listing(as_list(source.path))), "the sites").astype("str")
     sites = shapes[["geometry"]].assign(site=ids).dropna().dissolve("site").reset_index()
     outlines = sites.geometry.to_numpy()
@@ -158,7 +159,7 @@ def _with_shapes(rows: pd.DataFrame, source: ShapeSource, folder: Path) -> pd.Da
     require(
         (site >= 0).any() or rows.empty,
         f"No inspection matches a site in {listing(as_list(source.path))}, whose ids look "
-        f"like {listing(sites['site'], 2)}.",
+        f"like {listing(sites['site'][:1].map(masked))}.",
     )
     centres = np.append(shapely.point_on_surface(outlines), NO_SHAPE)[site]
     located = pd.DataFrame({"lon": shapely.get_x(centres), "lat": shapely.get_y(centres)}, rows.index)

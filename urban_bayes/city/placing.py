@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from urban_bayes.errors import listing, require
+from urban_bayes.errors import require
 from urban_bayes.io.tally import Tally
-from urban_bayes.io.values import positions
+from urban_bayes.io.values import positions, quoted
 
 SNAP = 2e-5  # degrees, about 2 m: slivers between areas, and borders that rounding has moved
 # Why a row has no area. They are negative, where areas' positions are not.
@@ -36,8 +36,11 @@ def place(
         area[shaped] = _by_largest_part(rows["geometry"].to_numpy()[shaped], areas.geometry.to_numpy())
     if "area_id" in rows:
         given, found = rows["area_id"].notna().to_numpy(), positions(rows["area_id"], areas["area_id"])
-        area = np.where(given, np.where(found < 0, UNKNOWN_ID, found), area).astype(np.int32)
-        notes += unmatched_ids(rows["area_id"][given & (found < 0)].unique(), areas["area_id"], f"the {what}")
+        strange = given & (found < 0)
+        area = np.where(found >= 0, found, np.where(strange & (area == NO_LOCATION), UNKNOWN_ID, area)).astype(np.int32)
+        notes += unmatched_ids(rows["area_id"][strange].unique(), areas["area_id"], f"the {what}")
+        if rescued := np.count_nonzero(strange & (area >= 0)):
+            notes[-1] += f" {rescued:,} of their rows were placed by their coordinates."
     return rows.assign(area=area), notes
 
 
@@ -54,7 +57,7 @@ def unmatched_ids(strangers: "pd.Series | pd.Categorical", known: pd.Series, whe
     ids = sorted(map(str, strangers))
     if not ids:
         return []
-    note = f"{len(ids):,} ids in {where} match no area: {listing(ids, 4)}."
+    note = f"{len(ids):,} ids in {where} match no area: {quoted(ids, 4)}."
     tracts = {each.zfill(11) for each in known if each.isdigit() and len(each) in (10, 11)}
     counties = {each[:5] for each in tracts}
     if any(len(each) > 11 and each[:11] in tracts for each in ids):

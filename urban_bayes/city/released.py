@@ -12,7 +12,8 @@ from urban_bayes.city.city import City
 from urban_bayes.errors import InputError, require
 from urban_bayes.io.areas import Shapes
 from urban_bayes.io.dates import parse_dates
-from urban_bayes.io.tables import Column, Source, read_table
+from urban_bayes.io.sources import Source
+from urban_bayes.io.tables import Column, read_table
 from urban_bayes.io.values import among, parse_numbers
 
 COLUMNS = {
@@ -29,7 +30,7 @@ TRUE = ("1", "true")
 
 
 def load_released(
-    table: Source, areas: Shapes, covariates: Sequence[str] = (), *, first_week: Any = "2021-01-04", **options: Any
+    table: Source, areas: Shapes, covariates: Sequence[str] = (), *, first_week: Any = "2021-12-27", **options: Any
 ) -> City:
     """Build a city from the table that the URBAN paper's authors released.
 
@@ -41,7 +42,8 @@ def load_released(
     areas, covariates, **options
         As for `build_city`. The table has neither polygons nor covariates.
     first_week
-        The Monday of week 0, where weeks are numbers and not dates.
+        The Monday of week 0, where weeks are numbers and not dates. The released table's week 1 starts on
+        2022-01-03.
 
     Notes
     -----

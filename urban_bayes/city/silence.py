@@ -1,6 +1,7 @@
 """Silence that chance cannot explain. ``docs/gaps.md`` gives the rules and their reasons."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from scipy.sparse import csgraph
 from urban_bayes.city.adjacency import adjacency
 from urban_bayes.city.calendar import Calendar
 from urban_bayes.city.gaps import Gap
+from urban_bayes.city.rhythm import grain_of, on_the_beat, open_days
 
 BINS = 12
 BUSY_DAY, NEVER_QUIET = 20, 200
@@ -45,30 +47,52 @@ def find_gaps(
         covered = np.zeros(calendar.end - calendar.start, bool)
         for gap in (each for each in earlier if each.areas is None):
             covered[max(gap.start - calendar.start, 0) : max(gap.end - calendar.start, 0)] = True
+        # Where a date stands for a week or a month, only whole ones can be silent.
+        bounds = (
+            replace(calendar, period=grain).bounds() if (grain := grain_of(day + calendar.start)) != "day" else None
+        )
         runs = [
             Gap(calendar.start + first, calendar.start + last, None, types)
             for first, last in _silent_runs(day, covered, calendar.start, rule)
         ]
+        runs = _whole_periods(runs, bounds, calendar)
         blocks = _silent_blocks(
             day, area, calendar, graph, population, [*earlier, *runs], rule if len(feeds) > 1 else ONE_TYPE
         )
-        gaps += runs + [gap._replace(types=types) for gap in blocks]
+        gaps += runs + _whole_periods([gap._replace(types=types) for gap in blocks], bounds, calendar)
     return gaps[len(known) :]
+
+
+def _whole_periods(gaps: list[Gap], bounds: np.ndarray | None, calendar: Calendar) -> list[Gap]:
+    """Shrink each gap to the periods that lie wholly in it, and drop those that hold none."""
+    if bounds is None:
+        return gaps
+    bounds = bounds.clip(calendar.start, calendar.end)
+    inside = ((gap, bounds[(bounds >= gap.start) & (bounds <= gap.end)].tolist()) for gap in gaps)
+    return [gap._replace(start=days[0], end=days[-1]) for gap, days in inside if len(days) > 1]
 
 
 def _silent_runs(day: np.ndarray, covered: np.ndarray, start: int, rule: Rule) -> Iterator[tuple[int, int]]:
     """Yield runs of days without a report anywhere, judged by how the feed behaves on its other days."""
     counts = np.bincount(day, minlength=len(covered))
     active = np.flatnonzero(counts)
-    typical, open_days = np.median(counts[active]), np.append(0, np.cumsum(~covered))
     firsts, lasts = np.append(0, active + 1), np.append(active, len(covered))
-    lengths = open_days[lasts] - open_days[firsts]
-    quiet_share = (open_days[-1] - lengths - len(active) + 1).clip(1) / (open_days[-1] - lengths + 2)
+
+    def in_runs(days: np.ndarray) -> np.ndarray:
+        so_far = np.append(0, np.cumsum(days))
+        return so_far[lasts] - so_far[firsts]
+
+    # Only the days on which reports are usual count as silent.
+    watched = ~covered & open_days(counts, start)
+    typical, lengths = np.median(counts[active]), in_runs(watched)
+    others = watched.sum() - lengths
+    quiet_share = (others - np.count_nonzero(watched[active]) + 1).clip(1) / (others + 2)
     # Reports come in bursts, so the share of quiet days is the guide, unless every active day is busy.
     per_day = np.maximum(-np.log(quiet_share), typical / 4 if typical >= BUSY_DAY else 0)
-    weekdays = np.busday_count(*((start + each).astype("datetime64[D]") for each in (firsts, lasts)))
-    long = (lengths >= rule.days) | ((weekdays >= 1) & (rule is WHOLE_FEED and typical >= NEVER_QUIET))
+    weekdays = in_runs(watched & np.is_busday((start + np.arange(len(covered))).astype("datetime64[D]")))
+    long = (in_runs(~covered) >= rule.days) | ((weekdays >= 1) & (rule is WHOLE_FEED and typical >= NEVER_QUIET))
     found = long & (lengths * per_day >= rule.surprise) & (len(active) > 1 or typical >= BUSY_DAY)
+    found &= ~on_the_beat(lasts - firsts)
     yield from zip(firsts[found].tolist(), lasts[found].tolist(), strict=True)
 
 

@@ -6,7 +6,6 @@ import shapely
 from scipy.spatial import cKDTree
 
 from urban_bayes.city.placing import DEFAULT_POINT, NO_LOCATION, PLACEHOLDER
-from urban_bayes.errors import listing
 from urban_bayes.io.values import NO_VALUE, id_key, relabel
 
 # A report's `site`, where it has none: it may go to the nearest, or it named one that nobody inspected.
@@ -31,11 +30,7 @@ def without_placeholder_ids(tables: dict[str, pd.DataFrame]) -> list[str]:
     for what, rows in tables.items():
         if unusable and "site_id" in rows:
             tables[what] = rows.assign(site_id=rows["site_id"].mask(rows["site_id"].isin(unusable)))
-    return (
-        [f"These site ids name no one site, so their rows go by location: {listing(sorted(unusable))}."]
-        if unusable
-        else []
-    )
+    return [f"Some site ids ({len(unusable):,}) name no one site, so their rows go by location."] if unusable else []
 
 
 def borrow_areas(rows: pd.DataFrame, inspections: pd.DataFrame) -> pd.DataFrame:

@@ -1,15 +1,18 @@
 """The `urban-bayes` command. Nothing heavy is imported until a command needs it."""
 
+import errno
+import re
 import sys
 import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 import urban_bayes as ub
 from urban_bayes.errors import FetchError, InputError, require
+from urban_bayes.interrupts import interruptible
 
 app = typer.Typer(
     help="Estimate each neighbourhood's true condition, and who under-reports, from inspections and 311 reports.",
@@ -35,6 +38,8 @@ Worst = Annotated[
 Start = Annotated[str | None, typer.Option(help="Use only the days from this date.", metavar="DATE")]
 End = Annotated[str | None, typer.Option(help="Use only the days before this date.", metavar="DATE")]
 RESULTS = Path("results")
+# How XLA, DuckDB, the loader and the threads say that memory has run out.
+OUT_OF_MEMORY = "(?i)resource.exhausted|out of memory|allocate memory|bad_alloc|failed to map segment|start new thread"
 
 
 def _version(asked: bool) -> None:
@@ -67,6 +72,7 @@ def demo(out: Out = RESULTS / "demo", seed: Seed = 0, device: DeviceOption = Non
 def init(
     files: Annotated[list[Path], typer.Argument(help="The exports and the areas' polygons, or folders of them.")],
     out: Annotated[Path, typer.Option(help="The specification to write.", metavar="FILE")] = Path("city.toml"),
+    encoding: Annotated[str, typer.Option(help="That of the files that are not UTF-8, such as cp1252.")] = "utf-8",
 ) -> None:
     """Draft a specification from the files' headers."""
     from urban_bayes.cli.printing import say
@@ -74,7 +80,7 @@ def init(
     from urban_bayes.io.files import atomic
 
     require(not out.exists(), f"{out} exists already. Choose another name with --out.")
-    text = draft_spec(files, out.parent)
+    text = draft_spec(files, out.parent, encoding)
     with atomic(out) as scratch:
         scratch.write_text(text, encoding="utf-8")
     say(f"{text}\nWrote {out}. Settle each TODO in it, then run: urban-bayes check {out}")
@@ -221,9 +227,25 @@ def main() -> None:
     warned: set[str] = set()
     warnings.showwarning = show_warning
     try:
-        app()
-    except (InputError, FetchError, OSError) as error:
-        from urban_bayes.cli.printing import say
+        with interruptible():
+            app()
+    except KeyboardInterrupt:
+        _fail("Stopped.", 130)
+    except (InputError, FetchError) as error:
+        _fail(f"Error: {error}")
+    except Exception as error:
+        if isinstance(error, MemoryError) or re.search(OUT_OF_MEMORY, str(error)):
+            _fail("Error: Out of memory. Close other programs, or use fewer types (min_frequency) or a shorter window.")
+        if not isinstance(error, OSError):
+            raise
+        full = error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+        _fail(
+            f"Error: No room to write ({error.strerror}). Earlier files are unchanged." if full else f"Error: {error}"
+        )
 
-        say(f"Error: {error}", "red", error=True)
-        sys.exit(1)
+
+def _fail(message: str, code: int = 1) -> NoReturn:
+    from urban_bayes.cli.printing import say
+
+    say(message, "red", error=True)
+    sys.exit(code)

@@ -32,9 +32,7 @@ class Agreement(NamedTuple):
 def check_same_data(fit: Estimates, gnn: Estimates) -> None:
     """Refuse results of different cities or windows."""
     ours, theirs = fit.training, gnn.training
-    require(
-        ours.map_key == theirs.map_key, f"These results are of different cities: {ours.name!r} and {theirs.name!r}."
-    )
+    require(ours.has_map(theirs.areas), f"These results are of different cities: {ours.name!r} and {theirs.name!r}.")
     require(
         ours.calendar == theirs.calendar,
         f"These results are of different windows: {ours.calendar} and {theirs.calendar}.",

@@ -1,5 +1,6 @@
 """Any model's predictions, on the test city's types and areas and in one set of units."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ import pandas as pd
 from urban_bayes.city.city import City
 from urban_bayes.errors import InputError, listing, require
 from urban_bayes.evaluation.targets import Targets, targets_of
-from urban_bayes.io.tables import Column, Source, read_table
+from urban_bayes.io.sources import Source
+from urban_bayes.io.tables import Column, read_table
 from urban_bayes.io.values import clean_ids, fold, parse_numbers, positions, relabel
 from urban_bayes.posterior.estimates import Estimates
 from urban_bayes.posterior.training import Training
@@ -26,7 +28,7 @@ class Prediction(NamedTuple):
 def check_fair(name: str, training: Training, test: City) -> None:
     """Refuse a model of another city, or one that has seen some of the test data."""
     require(
-        training.map_key == test.map_key()
+        training.has_map(test.areas)
         and training.simulated == test.simulated
         and set(training.types) <= set(test.types),
         f"{name!r} was fitted to a different city ({training.name!r}) from the test data "
@@ -103,10 +105,11 @@ def from_table(name: str, source: Source, test: City) -> Prediction:
     """Read `area_id`, `type`, the z-scored rating as `mean` and, if it is there, the `chance` of a report."""
     columns = {key: Column(key, required=key != "chance") for key in ("area_id", "type", "mean", "chance")}
     try:
-        rows, _, commas = read_table(source, columns)
+        rows, _, commas, origins, _ = read_table(source, columns)
     except InputError as error:
         raise InputError(f"In the predictions {name!r}: {error}") from None
     rows, where = rows.dropna(how="all"), f"the predictions {name!r}"
+    require(not any(origin.cut for origin in origins), f"The file of {where} ends inside its last value.")
     area = positions(clean_ids(rows["area_id"], where), test.areas["area_id"])
     # This library's own CSV files guard a type such as "=1" with an apostrophe.
     kind = positions(
@@ -129,4 +132,21 @@ def from_table(name: str, source: Source, test: City) -> Prediction:
         if key in rows:
             values[kind, area] = parse_numbers(rows[key], f"column {key!r} of {where}", None, commas)
     require(np.isfinite(rating).any(), f"Column 'mean' of {where} holds no numbers.")
+    _check_z_scores(rating, test.types, where)
+    require(not ((chance < 0) | (chance > 1)).any(), f"Column 'chance' of {where} must lie from 0 to 1.")
     return Prediction(rating, sd, chance, False)
+
+
+def _check_z_scores(ratings: np.ndarray, types: Sequence[str], where: str) -> None:
+    """Refuse ratings that are plainly in an inspector's units, ranks or rates."""
+    for name, values in zip(types, ratings, strict=True):
+        values = values[np.isfinite(values)]
+        if not len(values):
+            continue
+        # Z-scores fall on both sides of 0, unless they hardly vary or are of very few areas.
+        one_sided = len(values) >= 15 and values.min() >= 0 and np.ptp(values) > 0.1 and values.mean() > 0.1
+        require(
+            abs(values.mean()) <= 3 and values.std() <= 4 and not one_sided,
+            f"Column 'mean' of {where} does not hold z-scores: for {name!r} it runs from {values.min():.3g} to "
+            f"{values.max():.3g}. Subtract the mean of the training scores, and divide by their SD.",
+        )

@@ -1,5 +1,6 @@
 """Polygons with ids, in longitude and latitude."""
 
+import json
 from pathlib import Path
 from typing import TypeAlias
 
@@ -8,10 +9,18 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from urban_bayes.errors import InputError, listing, require, unknown
+from urban_bayes.errors import listing, require, unknown
+from urban_bayes.io import sources
+from urban_bayes.io.columns import known_encoding
+from urban_bayes.io.delimited import as_utf8
+from urban_bayes.io.formats import readable
+from urban_bayes.io.headers import find_column
+from urban_bayes.io.layers import read_layer
 from urban_bayes.io.limits import check_size
-from urban_bayes.io.locations import crs_of
-from urban_bayes.io.tables import EXCEL, Column, Source, files_of, find_column, preview, read_table
+from urban_bayes.io.locations import crs_of, parse_shapes, timezone_at
+from urban_bayes.io.records import is_continued, is_error
+from urban_bayes.io.sources import Source, files_of, suffix_of
+from urban_bayes.io.tables import Column, previews, read_table
 from urban_bayes.io.values import clean_ids
 
 Shapes: TypeAlias = Source
@@ -26,6 +35,7 @@ def read_areas(
     name: str | None = None,
     crs: str | int | None = None,
     layer: str | None = None,
+    encoding: str = "utf-8",
 ) -> gpd.GeoDataFrame:
     """Read the areas' polygons.
 
@@ -39,14 +49,16 @@ def read_areas(
     crs
         The coordinate system, for a file that does not state its own.
     layer
-        The layer, for a file with several.
+        The layer, for a file or a ZIP archive with several.
+    encoding
+        Any of Python's codecs, for a table or GeoJSON that is not UTF-8.
 
     Returns
     -------
     GeoDataFrame
         In EPSG:4326 and sorted by `area_id`, which is text. Other columns are kept.
     """
-    areas = read_shapes(source, crs, layer)
+    areas = read_shapes(source, crs, layer, known_encoding(encoding))
     where = (
         "the areas"
         if isinstance(source, pd.DataFrame)
@@ -59,6 +71,7 @@ def read_areas(
     repeated = ids[ids.duplicated()].unique()
     require(not len(repeated), f"Duplicate area ids in {where}: {listing(repeated)}. Each area needs one row.")
     flat = (shapely.get_dimensions(areas.geometry.to_numpy()) < 2) | areas.geometry.is_empty
+    require(not flat.all(), f"{where} holds points or lines, and the areas must be polygons.")
     require(not flat.any(), f"These areas have no polygon in {where}: {listing(ids[flat])}.")
     named = {"name": column_of(areas, name, where)} if name else {}
     return areas.assign(area_id=ids, **named).sort_values("area_id").reset_index(drop=True)
@@ -72,35 +85,54 @@ def column_of(frame: pd.DataFrame, name: str, where: str) -> pd.Series:
     return frame.iloc[:, position]
 
 
-def read_shapes(source: Shapes, crs: str | int | None = None, layer: str | None = None) -> gpd.GeoDataFrame:
+def read_shapes(
+    source: Shapes, crs: str | int | None = None, layer: str | None = None, encoding: str = "utf-8"
+) -> gpd.GeoDataFrame:
     """Read valid geometries of any kind, in EPSG:4326."""
     if isinstance(source, pd.DataFrame):
         require(isinstance(source, gpd.GeoDataFrame), "The areas must be a GeoDataFrame with polygons, or a path.")
         return _in_degrees(source.reset_index(drop=True), crs, "the areas")
-    files = files_of(source, folders=True)
-    return pd.concat([_in_degrees(_read_file(path, layer), crs, str(path)) for path in files], ignore_index=True)
+    parts = []
+    for path in files_of(source, folders=True):
+        with readable(str(path)):
+            parts.append(_in_degrees(_read_file(path, layer, encoding, str(path)), crs, str(path)))
+    require(
+        not all(part.attrs.get("continued") for part in parts),
+        f"{path} holds only the first shapes: ArcGIS marked it exceededTransferLimit. Fetch the rest.",
+    )
+    return pd.concat(parts, ignore_index=True)
 
 
-def _read_file(path: Path, layer: str | None) -> gpd.GeoDataFrame:
-    try:
-        if path.suffix.lower() in (".csv", ".tsv", ".txt", ".gz", *EXCEL):
-            names = [name for name in preview(path, rows=0).columns if name]
-            columns = {f"c{at}": Column(name, "text") for at, name in enumerate(names)}
-            rows = read_table(path, columns | {"wkt": Column(GEOMETRY_COLUMNS, "text")}).rows.dropna(how="all")
-            shapes = shapely.from_wkt(rows.pop("wkt").to_numpy(object, na_value=None), on_invalid="ignore")
-            return gpd.GeoDataFrame(
-                rows.set_axis(names, axis=1).drop(columns="geometry", errors="ignore"), geometry=shapes
-            )
-        if path.suffix.lower() in (".parquet", ".pq", ".geoparquet"):
-            return gpd.read_parquet(path)
-        layers = gpd.list_layers(path).dropna()["name"]
-        require(len(layers), f"{path} holds no geometry.")
-        require(layer or len(layers) == 1, f"{path} has several layers. Set layer to one of {listing(layers)}.")
-        return gpd.read_file(path, layer=layer or layers.iloc[0])
-    except InputError:
-        raise
-    except (RuntimeError, OSError, ValueError) as error:
-        raise InputError(f"Cannot read polygons from {path}: {error}") from None
+def _read_file(path: Path, layer: str | None, encoding: str, where: str) -> gpd.GeoDataFrame:
+    suffix = suffix_of(path)
+    if suffix == ".zip":
+        with sources.unzipped(path) as members:
+            files = [each for each in members.values() if suffix_of(each) in sources.LAYERS] or list(members.values())
+            named = [each for each in files if each.stem == layer]
+            choices = listing(each.stem for each in files)
+            require(len(named or files) == 1, f"Set layer to one of those in {where}: {choices}.")
+            return _read_file((named or files)[0], None if named else layer, encoding, where)
+    if suffix in (*sources.DELIMITED, *sources.WORKBOOKS):
+        return _from_table(path, encoding)
+    if suffix not in (".json", ".geojson"):
+        return read_layer(path, layer, where)
+    with as_utf8(path, encoding) as file:
+        content = json.loads(file.read_text(encoding="utf-8"))
+        require(isinstance(content, dict) and not is_error(content), f"{where} holds no geometry.")
+        shapes = read_layer(file, None, where)
+    shapes.attrs["continued"] = is_continued(content)
+    return shapes
+
+
+def _from_table(path: Path, encoding: str) -> gpd.GeoDataFrame:
+    geometry = Column(GEOMETRY_COLUMNS, "text")
+    headers = [list(rows) for rows in previews(path, encoding, 0).values()]
+    names = [name for name in next((each for each in headers if geometry.find(each) is not None), headers[0]) if name]
+    columns = {f"c{at}": Column(name, "text") for at, name in enumerate(names)}
+    rows = read_table(path, {"shape": geometry} | columns, encoding=encoding).rows.dropna(how="all")
+    shapes, srid = parse_shapes(rows.pop("shape").fillna(""))
+    table = rows.set_axis(names, axis=1).drop(columns="geometry", errors="ignore")
+    return gpd.GeoDataFrame(table, geometry=shapes, crs=int(srid.max()) or None)
 
 
 def _in_degrees(shapes: gpd.GeoDataFrame, crs: str | int | None, where: str) -> gpd.GeoDataFrame:
@@ -115,4 +147,11 @@ def _in_degrees(shapes: gpd.GeoDataFrame, crs: str | int | None, where: str) -> 
     geometry = shapely.force_2d(shapes.geometry.to_numpy())
     broken = ~shapely.is_valid(geometry)
     geometry[broken] = shapely.make_valid(geometry[broken], method="structure", keep_collapsed=False)
-    return gpd.GeoDataFrame(pd.DataFrame(shapes).drop(columns=shapes.geometry.name), geometry=geometry, crs=4326)
+    valid = gpd.GeoDataFrame(pd.DataFrame(shapes).drop(columns=shapes.geometry.name), geometry=geometry, crs=4326)
+    valid.attrs = shapes.attrs
+    return valid
+
+
+def timezone_of(areas: gpd.GeoDataFrame) -> str | None:
+    """Return the time zone in the middle of the areas."""
+    return timezone_at(*shapely.bounds(areas.geometry.to_numpy()).T[:2])

@@ -1,14 +1,31 @@
 """What a user can say about one export: which columns hold what, and which rows to keep."""
 
 from collections.abc import Iterable
+from typing import Annotated
+from zoneinfo import available_timezones
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
+from urban_bayes.errors import InputError
 from urban_bayes.io.dates import DateOrder
 from urban_bayes.io.values import Decimal
 
 Names = str | list[str]
 Labels = dict[str, list[str | int | float] | str | int | float]
+
+
+def known_encoding(name: str) -> str:
+    """Refuse a name that is none of Python's text codecs."""
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise InputError(
+            f'{name!r} is no known encoding. Some are "utf-8", "cp1252", "latin-1" and "utf-16".'
+        ) from None
+    return name
+
+
+Encoding = Annotated[str, AfterValidator(known_encoding)]
 
 
 class Strict(BaseModel):
@@ -45,12 +62,17 @@ class ReportColumns(Strict):
     drop: Labels = {}
     date_order: DateOrder | None = None
     decimal: Decimal | None = None
-    encoding: str = "utf-8"
+    encoding: Encoding = "utf-8"
+    timezone: str | None = None
+    sheet: Names | None = None
+    layer: str | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> "ReportColumns":
         if self.label == "TODO":
             raise ValueError("replace the label TODO with the type of these rows")
+        if self.timezone and self.timezone not in available_timezones():
+            raise ValueError(f'{self.timezone!r} is no time zone. Write it like "America/Chicago"')
         if (self.x is None) != (self.y is None):
             raise ValueError("x and y go together")
         if self.x is not None and self.crs is None:
@@ -65,3 +87,4 @@ class InspectionColumns(ReportColumns):
 
     rating: Names = "rating"
     scores: dict[str, float] | None = None
+    score_range: tuple[float, float] | None = None

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,23 +11,34 @@ import pyarrow as pa
 from pyarrow import compute, csv
 
 from urban_bayes.errors import require
+from urban_bayes.interrupts import all_or_nothing, interruptible
 
 PathLike = str | os.PathLike[str]
+EARLIER = "earlier"
 
 
 @contextmanager
-def staged(folder: PathLike) -> Iterator[Path]:
-    """Yield a scratch folder, whose files replace those in `folder` only once all of them are written."""
+def staged(folder: PathLike, outdated: Sequence[str] = ()) -> Iterator[Path]:
+    """Yield a scratch folder, whose files replace those in `folder` only once all of them are written.
+
+    Any of the `outdated` files that they do not replace moves to the subfolder `EARLIER`.
+    """
     target = Path(folder)
     require(not target.is_file(), f"{target} is a file, and a folder is needed.")
     target.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target) as scratch:
+    with interruptible(), tempfile.TemporaryDirectory(prefix=".partial-", dir=target) as scratch:
         yield Path(scratch)
-        for file in sorted(Path(scratch).iterdir()):
+        files = sorted(Path(scratch).iterdir())
+        for file in files:
             with file.open("rb+") as written:
                 os.fsync(written.fileno())
-        for file in sorted(Path(scratch).iterdir()):
-            file.replace(target / file.name)
+        with all_or_nothing():
+            for name in outdated:
+                if (target / name).exists() and Path(scratch) / name not in files:
+                    (target / EARLIER).mkdir(exist_ok=True)
+                    (target / name).replace(target / EARLIER / name)
+            for file in files:
+                file.replace(target / file.name)
 
 
 @contextmanager

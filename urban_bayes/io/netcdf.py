@@ -34,8 +34,10 @@ def write_groups(
         }
         for name, group in groups.items()
     }
+    # Built in memory, since HDF5 crashes the process when a write to a full disk fails.
+    content = tree.to_netcdf(engine="h5netcdf", encoding=encoding)
     with atomic(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+        scratch.write_bytes(content)
 
 
 def read_groups(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from urban_bayes.errors import InputError, require
-from urban_bayes.io.columns import InspectionColumns, Names, ReportColumns, Strict
+from urban_bayes.io.columns import Encoding, InspectionColumns, Names, ReportColumns, Strict
 from urban_bayes.io.dates import Period
 from urban_bayes.io.files import PathLike
 from urban_bayes.io.validation import validate
@@ -56,6 +56,7 @@ class ShapeSource(Source):
     id: str = "area_id"
     crs: str | int | None = None
     layer: str | None = None
+    encoding: Encoding = "utf-8"
 
 
 class AreaSource(ShapeSource):
@@ -70,7 +71,8 @@ class TableSource(Source):
 
     id: str = "area_id"
     decimal: Decimal | None = None
-    encoding: str = "utf-8"
+    encoding: Encoding = "utf-8"
+    sheet: Names | None = None
 
 
 class Covariate(Strict):
@@ -113,7 +115,7 @@ class Spec(Strict):
     name: str | None = None
     start: datetime.date | None = None
     end: datetime.date | None = None
-    period: Period = "week"
+    period: Period | None = None
     match_distance: float = 30.0
     min_frequency: float = 0.0
     default_points: bool = True

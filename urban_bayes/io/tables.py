@@ -1,29 +1,24 @@
-"""Columns out of CSV, Parquet, Excel and JSON files or a DataFrame, streamed through DuckDB."""
+"""Named columns out of a DataFrame, or out of every file, sheet and archive that a source names."""
 
-import csv
-import glob
-import gzip
-import io
-import os
-import re
-import warnings
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import islice
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from urban_bayes.errors import InputError, listing, require, unknown
+from urban_bayes.io.formats import parts_of, readable
+from urban_bayes.io.headers import find_column, missing_column
+from urban_bayes.io.parts import Part, Reading
+from urban_bayes.io.sources import Source, files_of
+from urban_bayes.io.values import fold
 
-Source: TypeAlias = pd.DataFrame | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-Kind = Literal["label", "text", "date", "degrees"]
+Kind = Literal["label", "literal", "text", "date", "degrees"]
 
-HEADER_LINES = 50
-EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
 _AS_TEXT = "CAST({0} AS VARCHAR)"
 # Trimming every value would take as long as reading the file, so only those with a space at an end are.
 _PADDED = " OR ".join(f"{end}({_AS_TEXT}, '{space}')" for end in ("prefix", "suffix") for space in " \u00a0")
@@ -33,18 +28,27 @@ _TEXT = (
 )
 SELECT: dict[Kind, str] = {
     "label": _TEXT,
+    "literal": f"nullif(trim({_AS_TEXT}), '')",
     "text": _TEXT,
-    # Cut at the minutes, so that few distinct values are left to parse.
-    "date": f"CASE WHEN contains({_AS_TEXT}, ':') THEN split_part({_AS_TEXT}, ':', 1) || ':' ELSE {_TEXT} END",
-    # Failing a plain number: a decimal comma, or a minus as accounting formats write it.
-    # Failing a plain number: a decimal comma, or a minus as accounting formats write it.
+    # So that few distinct values are left to parse, a local time is cut to its hour, and any other to its minute.
+    "date": (
+        f"CASE WHEN NOT contains({_AS_TEXT}, ':') THEN {_TEXT} "
+        f"WHEN suffix({_AS_TEXT}, 'M') OR regexp_full_match({_AS_TEXT}, '[^:]*[0-9:.]*') "
+        f"THEN split_part({_AS_TEXT}, ':', 1) || ':00' "
+        f"ELSE regexp_replace({_AS_TEXT}, '(:[0-9][0-9]):[0-9][0-9]([.,][0-9]+)?', '\\1') END"
+    ),
+    # Failing a plain number: a decimal comma, full-width digits, or a minus as accounting formats write it.
     "degrees": "coalesce(TRY_CAST({0} AS DOUBLE), TRY_CAST(regexp_replace(translate(trim(CAST({0} AS VARCHAR)), "
-    "',\u2212()', '.--'), '^-?([0-9.]+)-$', '-\\1') AS DOUBLE))",
+    f"'{''.join(map(chr, range(0xFF10, 0xFF1A)))}\uff0e\uff0d,\u2212()\u00b0''', '0123456789.-.--'), "
+    "'^-?([0-9.]+)-$', '-\\1') AS DOUBLE))",
 }
 
 
 class Column(NamedTuple):
-    """A column to read. Labels and dates come back categorical, degrees as floats, and text as it is."""
+    """A column to read. Degrees come back as floats, text as it is, and the rest categorical.
+
+    R's "NA" is a missing value, except in a literal column.
+    """
 
     name: str | tuple[str, ...]  # or the first of several that the file has
     kind: Kind = "label"
@@ -60,224 +64,166 @@ class Column(NamedTuple):
         return next((at for name in self.names if (at := find_column(name, header)) is not None), None)
 
 
+class Origin(NamedTuple):
+    """The file or sheet that a run of rows came from, and the keys of the columns that it had."""
+
+    name: str
+    size: int
+    header: list[str]
+    keys: frozenset[str]
+    member: str | None
+    sparse: bool
+    cut: bool  # whether its last row looks cut short
+
+
 class Table(NamedTuple):
-    """The columns that were found, and whether the file's own separator rules out a decimal comma."""
+    """The columns that were found. The rows' index counts through the `origins` in order.
+
+    `commas` says whether the files' own separator rules out a decimal comma, and `skipped` names the sheets
+    and archived files that hold something else.
+    """
 
     rows: pd.DataFrame
     where: str
     commas: bool
+    origins: list[Origin]
+    skipped: list[str]
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The index after each origin's last row."""
+        return np.cumsum([origin.size for origin in self.origins])
+
+    def origin_of(self, index: Any) -> np.ndarray:
+        """Return the position of each row's origin."""
+        return np.searchsorted(self.ends, index, side="right")
+
+    def name_row(self, index: int) -> str:
+        """Say where a row is, counting from the first under its header."""
+        at = self.origin_of(index)
+        return f"row {index - self.ends[at] + self.origins[at].size + 1:,} of {self.origins[at].name}"
 
 
-class Layout(NamedTuple):
-    """Where a text file's header is, and what it says."""
-
-    skip: int
-    delimiter: str
-    names: list[str]
-
-
-@lru_cache(maxsize=4096)
-def header_keys(name: str) -> frozenset[str]:
-    """Return the forms in which a header is compared. A portal's "New (formerly Old)" answers to both.
-
-    >>> sorted(header_keys("Problem (formerly Complaint Type)"))
-    ['complainttype', 'problem']
-    """
-    return frozenset(re.sub(r"[\W_]", "", part) for part in name.casefold().split("(formerly "))
-
-
-def find_column(name: str, header: Sequence[str]) -> int | None:
-    """Return a column's position, preferring its exact name."""
-    if name in header:
-        return list(header).index(name)
-    return next((at for at, each in enumerate(header) if header_keys(name) & header_keys(each)), None)
-
-
-def within(folder: Path, pattern: str) -> str:
-    """Put a path or a glob under a folder, whose own name is never a pattern."""
-    path = folder / Path(pattern).expanduser()
-    return str(path if path.exists() else glob.escape(str(folder)) / Path(pattern).expanduser())
-
-
-def files_of(source: Source, folders: bool = False) -> list[Path]:
-    """Expand paths and globs to files, and to `folders` for the formats that are one."""
-    files = []
-    for pattern in [source] if isinstance(source, str | os.PathLike) else source:
-        path = Path(pattern).expanduser()
-        found = [path] if path.is_file() else sorted(map(Path, glob.glob(str(path), recursive=True)))
-        found = [each for each in found if folders or each.is_file()]
-        hint = f" It is a folder: name its files, as in {path / '*.csv'}." if path.is_dir() else ""
-        require(found, f"No file matches {path}.{hint}")
-        files += found
-    return list(dict.fromkeys(files))
+def read_table(source: Source, columns: dict[str, Column], sheets: Sequence[str] = (), **options: Any) -> Table:
+    """Read the columns, under their keys. `sheets` picks sheets or archived files, and `options` go to `Reading`."""
+    wanted = [name for each in columns.values() for name in each.names]
+    files: Sequence[pd.DataFrame | Path] = [source] if isinstance(source, pd.DataFrame) else files_of(source)
+    where = "the table" if isinstance(source, pd.DataFrame) else listing((Path(file).name for file in files), 2)
+    tables, origins, parts, skipped = [], [], [], list[str]()
+    with _connection() as connection:
+        for file in files:
+            label = "the table" if isinstance(file, pd.DataFrame) else repr(file.name)
+            reading = Reading(connection, label, wanted, **options)
+            with readable(label), closing(_chosen(file, reading, columns, sheets, skipped)) as chosen:
+                for name, part, found in chosen:
+                    with readable(name):
+                        table = _scan(part, found, columns)
+                        cut = part.unended and len(part.header) - 1 in found.values() and _looks_cut(part)
+                    parts.append((part.commas, part.continued))
+                    if len(table):
+                        tables.append(table)
+                        origins.append(
+                            Origin(name, len(table), part.header, frozenset(found), part.member, part.sparse, cut)
+                        )
+    require(tables, f"There are no rows in {where}.")
+    commas, continued = np.all(parts, axis=0)
+    require(
+        not continued, f"{where} holds only the first rows: ArcGIS marked it exceededTransferLimit. Fetch the rest."
+    )
+    joined = pa.concat_tables(tables, promote_options="default")
+    del tables, table
+    return Table(joined.to_pandas(split_blocks=True, self_destruct=True), where, bool(commas), origins, skipped)
 
 
-def read_table(source: Source, columns: dict[str, Column], encoding: str = "utf-8") -> Table:
-    """Read the columns, under their keys, from a frame or from every file that `source` names."""
-    parts: Sequence[pd.DataFrame | Path] = [source] if isinstance(source, pd.DataFrame) else files_of(source)
-    where = "the table" if isinstance(source, pd.DataFrame) else listing((Path(part).name for part in parts), 2)
-    tables, commas = [], True
+def previews(
+    path: Path, encoding: str = "utf-8", rows: int = 2000, layer: str | None = None
+) -> dict[str | None, pd.DataFrame]:
+    """Return the first rows, as text, of a file or of each of its sheets or archived files."""
+    found, where = {}, repr(path.name)
+    with _connection() as connection, readable(where):
+        for part in parts_of(path, Reading(connection, where, encoding=encoding, layer=layer)):
+            if part.header:
+                text = ", ".join(SELECT["literal"].format(f"#{at + 1}") for at in range(len(part.header)))
+                table = part.rows.limit(rows).select(text).to_arrow_table()
+                found[part.member] = (
+                    table.rename_columns([str(at) for at in range(len(part.header))])
+                    .to_pandas()
+                    .set_axis(part.header, axis=1)
+                )
+    return found
+
+
+@contextmanager
+def _connection() -> Iterator[duckdb.DuckDBPyConnection]:
     with duckdb.connect() as connection:
         connection.execute("SET enable_progress_bar = false; SET autoinstall_known_extensions = false")
         connection.execute("SET streaming_buffer_size = '200MB'")  # with the default, one thread does all the reading
-        for part in parts:
-            table, delimiter = _read_part(connection, part, columns, encoding)
-            tables.append(table)
-            commas &= delimiter == ","
-    joined = pa.concat_tables(tables, promote_options="default")
-    del tables, table
-    return Table(joined.to_pandas(split_blocks=True, self_destruct=True), where, commas)
+        yield connection
 
 
-def preview(path: Path, encoding: str = "utf-8", rows: int = 2000) -> pd.DataFrame:
-    """Return a file's first rows, as text."""
-    with duckdb.connect() as connection:
-        relation, names, _ = next(_relations(connection, path, [], encoding))
-        text = ", ".join(_TEXT.format(f"#{position + 1}") for position in range(len(names)))
-        return relation.limit(rows).select(text).df().set_axis(names, axis=1)
+def _chosen(
+    file: pd.DataFrame | Path, reading: Reading, columns: dict[str, Column], sheets: Sequence[str], skipped: list[str]
+) -> Generator[tuple[str, Part, dict[str, int]], None, None]:
+    """Yield the name, the part and the columns' positions of each part of a file that belongs to the table.
+
+    A sheet or an archived file that has hardly any of the columns holds something else, and goes in `skipped`.
+    One that has several, or is as wide, may be more of the table under other names or none, and is refused.
+    """
+    members, errors, widths = [], [], set()
+    for part in parts_of(file, reading):
+        members.append(part.member)
+        if sheets and part.member and not any(_answers_to(part.member, each) for each in sheets):
+            continue
+        name = f"{part.member!r} in {reading.where}" if part.member else reading.where
+        found = {key: at for key, each in columns.items() if (at := each.find(part.header)) is not None}
+        lacking = [each.names[0] for key, each in columns.items() if each.required and key not in found]
+        if not lacking or not part.header:
+            widths.add(len(part.header))
+            yield name, part, found
+        elif not part.member or sheets:
+            raise missing_column(lacking[0], part.header, name)
+        else:
+            errors.append((len(found), len(part.header), missing_column(lacking[0], part.header, name)))
+            skipped.append(name)
+    for sheet in sheets:
+        if any(members) and not any(_answers_to(member, sheet) for member in members if member):
+            raise unknown(f"sheet in {reading.where}:", sheet, members)
+    for count, width, error in sorted(errors, key=lambda each: -each[0]):
+        if count >= 2 or width in widths or not widths:
+            advice = f" Set sheet to those that you want of {listing(members, 20)}." if members[1:] else ""
+            raise InputError(f"{error}{advice}")
 
 
-def _read_part(
-    connection: duckdb.DuckDBPyConnection, part: pd.DataFrame | Path, columns: dict[str, Column], encoding: str
-) -> tuple[pa.Table, str]:
-    where = "the table" if isinstance(part, pd.DataFrame) else str(part)
-    problem, wanted = "", [name for each in columns.values() for name in each.names]
-    try:
-        for relation, names, delimiter in _relations(connection, part, wanted, encoding):
-            found = {key: each.find(names) for key, each in columns.items()}
-            for key, position in found.items():
-                if position is None and columns[key].required:
-                    raise unknown(f"column in {where}:", columns[key].names[0], names)
-            select = [
-                f'{SELECT[columns[key].kind].format(f"#{position + 1}")} AS "{key}"'
-                for key, position in found.items()
-                if position is not None
-            ]
-            try:
-                return _stream(relation.select(", ".join(select)), columns), delimiter
-            except (duckdb.Error, OSError) as error:
-                problem = str(error)
-    except InputError:
-        raise
-    except Exception as error:  # each format's library has its own errors for a damaged file
-        problem = str(error)
-    if "unicode" in problem.lower():
-        raise InputError(f'{where} is not {encoding} text. Save it as UTF-8, or set encoding to "latin-1" or "utf-16".')
-    # DuckDB quotes the offending line, which may hold a resident's address.
-    lines = [line for line in problem.split("Possible")[0].splitlines() if not line.startswith("Original Line")]
-    raise InputError(f"Cannot read {where}: {' '.join(lines)[:300]}")
+def _answers_to(member: str, name: str) -> bool:
+    return fold(name) in (fold(member), fold(Path(member).name))
 
 
-def _stream(relation: duckdb.DuckDBPyRelation, columns: dict[str, Column]) -> pa.Table:
+def _scan(part: Part, found: dict[str, int], columns: dict[str, Column]) -> pa.Table:
     def compact(batch: pa.RecordBatch) -> pa.Table:
         arrays = {
-            key: array.dictionary_encode() if columns[key].kind in ("label", "date") else array
+            key: array if columns[key].kind in ("text", "degrees") else array.dictionary_encode()
             for key, array in zip(batch.schema.names, batch.columns, strict=True)
         }
         return pa.table(arrays)
 
-    reader = relation.to_arrow_reader(1_000_000)
+    if not found:
+        return pa.table({})
+    select = [f'{SELECT[columns[key].kind].format(f"#{at + 1}")} AS "{key}"' for key, at in found.items()]
+    reader = part.rows.select(", ".join(select)).to_arrow_reader(1_000_000)
     empty = pa.RecordBatch.from_pylist([], reader.schema)
     return pa.concat_tables([compact(empty), *map(compact, reader)])
 
 
-def _relations(
-    connection: duckdb.DuckDBPyConnection, part: pd.DataFrame | Path, wanted: list[str], encoding: str
-) -> Iterator[tuple[duckdb.DuckDBPyRelation, list[str], str]]:
-    """Yield ways to scan a file, fastest first, each with its header and its separator."""
-    if isinstance(part, pd.DataFrame):
-        yield _from_frame(connection, part, wanted), [str(name) for name in part.columns], ","
-        return
-    suffix, name = Path(part.name.lower().removesuffix(".gz")).suffix, glob.escape(str(part))
-    if suffix in EXCEL:
-        frame = _worksheet(part, wanted)
-        yield _from_frame(connection, frame, wanted), list(frame.columns), ","
-    elif suffix in (".parquet", ".pq"):
-        relation = connection.read_parquet(name)
-        if any("TIME ZONE" in str(kind) for kind in relation.types):  # only pandas knows the zone it was saved in
-            needed = {
-                relation.columns[at] for each in wanted if (at := find_column(each, relation.columns)) is not None
-            }
-            frame = pd.read_parquet(part, columns=[each for each in relation.columns if each in needed or not wanted])
-            yield _from_frame(connection, frame, wanted), list(frame.columns), ","
-        yield relation, relation.columns, ","
-    elif suffix in (".json", ".jsonl", ".ndjson"):
-        # As text, since DuckDB would move a local time to UTC and so perhaps to another day.
-        names = connection.read_json(name, sample_size=-1, maximum_depth=2).columns
-        yield connection.read_json(name, columns=dict.fromkeys(names, "VARCHAR")), names, ","
-    else:
-        skip, delimiter, names = _layout(part, wanted, encoding)
-        text = {f"c{position}": "VARCHAR" for position in range(len(names))}
-        options: dict[str, Any] = {"auto_detect": False, "quotechar": '"', "escapechar": '"', "encoding": encoding}
-        options |= {"delimiter": delimiter, "skiprows": skip, "header": True}
-        yield connection.read_csv(name, columns=text, **options), names, delimiter
-        # The slow way reads short rows and mixed line ends. A spare column still catches a row that has slipped.
-        options |= {"null_padding": True, "parallel": False, "strict_mode": False}
-        loose = connection.read_csv(name, columns=text | {"spare": "VARCHAR"}, **options)
-        slipped = "error('a row has more cells than the header. Is a separator inside unquoted text?')"
-        yield loose.filter(f"CASE WHEN trim(coalesce(spare, '')) = '' THEN true ELSE {slipped} END"), names, delimiter
+def _looks_cut(part: Part) -> bool:
+    """Judge the last cell of a file that has no final line end, as many whole files have none.
 
-
-def _from_frame(
-    connection: duckdb.DuckDBPyConnection, frame: pd.DataFrame, wanted: list[str]
-) -> duckdb.DuckDBPyRelation:
-    names = [str(name) for name in frame.columns]
-    used = {find_column(name, names) for name in wanted} if wanted else set(range(len(names)))
-
-    def plain(column: pd.Series) -> pa.Array:
-        if isinstance(column.dtype, pd.DatetimeTZDtype):
-            column = column.dt.tz_localize(None)
-        typed = column.dtype.kind in "biufM" or isinstance(column.dtype, pd.CategoricalDtype)
-        return pa.array(column if typed else column.astype("str"), from_pandas=True)
-
-    unused = pa.nulls(len(frame))
-    return connection.from_arrow(
-        pa.table({f"c{at}": plain(frame.iloc[:, at]) if at in used else unused for at in range(len(names))})
+    It looks cut if no other row has its value, and it is shorter than nearly all of theirs or, as text, begins one.
+    """
+    cells = part.rows.select(f"#{len(part.header)}").to_arrow_table().column(0).to_pandas()
+    if len(cells) < 10 or pd.isna(last := cells.iloc[-1]):
+        return False
+    others = cells[:-1].dropna()
+    short = (others.str.len() <= len(last)).mean() <= 0.02
+    return not (others == last).any() and bool(
+        short or (last[0].isalpha() and not last[-1].isdigit() and others.str.startswith(last).any())
     )
-
-
-def _header_rank(cells: list[str], wanted: list[str]) -> tuple[int, int]:
-    """A header holds the most of the wanted names, and then the most distinct cells."""
-    return sum(find_column(name, cells) is not None for name in wanted), len({cell for cell in cells if cell})
-
-
-def _best_header(candidates: list[list[str]], wanted: list[str]) -> int:
-    ranks = [_header_rank(cells, wanted) for cells in candidates]
-    found, width = max(ranks)
-    # With no name to go by, the header is the first row that is about as wide as the widest.
-    return next(
-        at for at, rank in enumerate(ranks) if rank[0] == found and rank[1] >= (width if found else 0.7 * width)
-    )
-
-
-def _layout(path: Path, wanted: list[str], encoding: str) -> Layout:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding=encoding, errors="replace") as file:
-        head = file.read(1 << 18).lstrip("\ufeff")
-    require(head.strip(), f"{path} is empty.")
-    require("\0" not in head, f'{path} is not {encoding} text. Save it as CSV in UTF-8, or set encoding to "utf-16".')
-    require(not head.lstrip().lower().startswith(("<!doctype", "<html")), f"{path} is a web page, not a table.")
-    layouts = [
-        Layout(skip, delimiter, [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=delimiter), [])])
-        for skip, line in enumerate(islice(io.StringIO(head), HEADER_LINES))
-        for delimiter in ",;\t|"
-    ]
-    return layouts[_best_header([layout.names for layout in layouts], wanted)]
-
-
-def _worksheet(path: Path, wanted: list[str]) -> pd.DataFrame:
-    """Return the rows under the best header on any sheet."""
-    with warnings.catch_warnings(action="ignore"):  # pandas calls calamine in a way that it has deprecated
-        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, engine="calamine", na_filter=False)
-    places = [(sheet, at) for sheet in sheets.values() for at in range(min(len(sheet), HEADER_LINES))]
-    require(places, f"{path} is empty.")
-    headers = [[str(cell).strip() for cell in sheet.iloc[at]] for sheet, at in places]
-    best = _best_header(headers, wanted)
-    sheet, at = places[best]
-    # A long table may go on over several sheets with the same header.
-    parts = [
-        each.iloc[row + 1 :]
-        for (each, row), header in zip(places, headers, strict=True)
-        if header == headers[best] and (each is not sheet or row == at)
-    ]
-    return pd.concat(parts).set_axis(headers[best], axis=1)

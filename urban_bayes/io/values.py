@@ -1,23 +1,47 @@
 """Numbers, labels and ids as exports spell them."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from urban_bayes.errors import InputError, require
+from urban_bayes.errors import InputError, listing, require
 
 Decimal = Literal[".", ","]
-NO_VALUE = ("", "-", "n/a", "#n/a", "nan", "null", "none", "unknown")
+NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown")
 SHORTENED = r"\d(?:[.,]\d+)?[eE]\+\d+"
+# What surveys and old databases write for a missing number.
+CODES = [-1, -8, -9, *(sign * int(digit * width) for sign in (1, -1) for digit in "89" for width in range(2, 10))]
+# A street address, an email address or a sentence.
+PRIVATE = re.compile(r"\d+\w?,? +\w{2,}.*|.*\w{3,},? +\d+\w?\b.*|.*@.*|.{60,}", re.DOTALL)
 THOUSANDS = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 
 
 def fold(label: object) -> str:
-    """Return the form in which labels are compared: letter case and spacing aside."""
-    return " ".join(str(label).split()).casefold()
+    """Return the form in which labels are compared: letter case, spacing and the encoding of accents aside."""
+    return tidy_label(str(label)).casefold()
+
+
+def tidy_label(label: str) -> str:
+    """Compose a label's accents, and drop its spare and invisible spaces."""
+    return " ".join(re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", label)).split())
+
+
+def masked(value: object) -> str:
+    """Show a value's form and not its content.
+
+    >>> masked("12 Elm St")
+    '99 xxx xx'
+    """
+    return re.sub(r"\d", "9", re.sub(r"[^\W\d]", "x", str(value)[:30]))
+
+
+def quoted(labels: Iterable[object], most: int = 8) -> str:
+    """List labels for a message. A wrong column's cells may be private, so those that look it are masked."""
+    return listing((masked(each) if PRIVATE.fullmatch(str(each)) else each for each in labels), most)
 
 
 def relabel(labels: pd.Series, rename: Callable[[str], str | None]) -> pd.Series:
@@ -29,9 +53,13 @@ def relabel(labels: pd.Series, rename: Callable[[str], str | None]) -> pd.Series
 
 
 def among(labels: pd.Series, wanted: Iterable[object]) -> np.ndarray:
-    """Say which labels are wanted. An empty string stands for a missing label."""
+    """Say which labels are wanted. An empty string stands for a missing label, and for R's "NA"."""
     folded = {fold(each) for each in wanted}
-    found = [fold(each) in folded or fold(clean_id(each)) in folded for each in labels.cat.categories]
+    folded |= {"na"} if "" in folded else set()
+    found = [
+        fold(each) in folded or re.sub(r"(?<=\d)[.,]0+$", "", fold(clean_id(each))) in folded
+        for each in labels.cat.categories
+    ]
     return np.array([*found, "" in folded])[labels.cat.codes]
 
 
@@ -46,7 +74,7 @@ def clean_id(value: object) -> str:
 
 def id_key(value: str) -> str:
     """Return the form in which ids are compared: spreadsheets drop leading zeros."""
-    return (value.lstrip("0") or "0") if value.isdigit() else value.casefold()
+    return (value.lstrip("0") or "0") if value.isdigit() else fold(value)
 
 
 def clean_ids(ids: pd.Series, where: str) -> pd.Series:
@@ -55,7 +83,7 @@ def clean_ids(ids: pd.Series, where: str) -> pd.Series:
     shortened = ids.cat.categories[ids.cat.categories.str.fullmatch(SHORTENED)]
     require(
         shortened.empty,
-        f"The id {shortened[:1].tolist()} in {where} was shortened by a spreadsheet and has lost its digits. "
+        f"Ids in {where} were shortened by a spreadsheet, to the like of 6.03E+10, and have lost their digits. "
         "Export the file again with that column as text.",
     )
     return ids
@@ -75,19 +103,36 @@ def parse_numbers(text: pd.Series, where: str, decimal: Decimal | None = None, c
 
     Currency and percent signs, thousands separators, "250,000+", and negatives such as "(5)" are read. The
     decimal mark is `decimal`, or what the column shows. Where it shows neither, as in "1,234", the mark is a
-    point in a file that `commas` separate, and otherwise an error.
+    point in a file that `commas` separate, and otherwise an error. A percentage is its number, or a share
+    where the column's other values are shares.
 
     >>> parse_numbers(pd.Series(["$1,200", "250,000+", "-", "3.5"]), "").tolist()
     [1200.0, 250000.0, nan, 3.5]
     """
     codes, distinct = pd.factorize(text)
     values = pd.Series(distinct.astype("str")).str.normalize("NFKC").str.replace("\u2212", "-")
+    percent = np.append(values.str.contains("%"), False)
     values = values.str.replace("[$€£%'\u2019\\s]|\\+$", "", regex=True)
     values = values.str.replace(r"^\((.*\d.*)\)$", r"-\1", regex=True).str.replace(r"^(.*\d)-$", r"-\1", regex=True)
     decimal = decimal or _decimal_mark(values, where, commas)
     values = values.str.replace("," if decimal == "." else ".", "").str.replace(",", ".")
     numbers = np.append(pd.to_numeric(values, errors="coerce").to_numpy(float), np.nan)
+    bare = pd.Series(numbers[~percent & np.isfinite(numbers)])
+    if percent.any() and 0 < bare[~is_code(bare)].abs().max() <= 1:
+        numbers = np.where(percent, numbers / 100, numbers)
     return pd.Series(np.where(np.isfinite(numbers), numbers, np.nan)[codes], index=text.index)
+
+
+def is_code(values: pd.Series) -> pd.Series:
+    """Mark codes for a missing value: 999 or -1 far from the other values, and -999 where none of them is negative.
+
+    >>> is_code(pd.Series([0.2, 0.9, 999, -999])).tolist(), is_code(pd.Series([20, 1500, 999])).any().item()
+    ([False, False, True, True], False)
+    """
+    suspect = values.isin(CODES)
+    low, high = values[~suspect].min(), values[~suspect].max()
+    far = (values > 2 * high - low) | (values < 2 * low - high) | ((values <= -88) & (low >= 0))
+    return suspect & far & bool(high > low)
 
 
 def _decimal_mark(values: pd.Series, where: str, commas: bool) -> Decimal:

@@ -76,6 +76,11 @@ class Training:
         observed = self.data["observed_share"].to_numpy().sum(axis=1) / self.calendar.shares().sum()
         return np.round(1 - observed, 9)[self.data["pattern"].to_numpy()] * self.reported[:, None]
 
+    def has_map(self, areas: gpd.GeoDataFrame) -> bool:
+        """Say whether some areas are these: the same ids in the same places."""
+        same_ids = self.areas["area_id"].tolist() == areas["area_id"].tolist()
+        return same_ids and np.allclose(self.areas.bounds, areas.bounds, rtol=0, atol=1e-4)
+
     def design(self) -> np.ndarray:
         """Return the covariates as z-scores, (area, covariate)."""
         return z_scores(self.areas[self.covariates], self.data["logged"].to_numpy())[0]

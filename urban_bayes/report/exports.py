@@ -29,7 +29,8 @@ def write_outputs(
 ) -> list[Path]:
     """Write `fit.nc`, the CSV tables, `ratings.gpkg` and `report.html`, and return their paths.
 
-    Earlier files are replaced only once all the new ones are written. The tables of a fit that did not
+    Earlier files are replaced only once all the new ones are written, and an earlier run's `gnn.nc` and
+    `comparison.csv` move to the subfolder `earlier`. The tables of a fit that did not
     converge have a `converged` column that says so.
     """
     k = checked_k(fit, k)
@@ -49,7 +50,7 @@ def write_outputs(
         ),
         "checks": fit.checks(),
     }
-    with staged(folder) as scratch:
+    with staged(folder, outdated=("gnn.nc", "comparison.csv")) as scratch:
         fit.save(scratch / "fit.nc")
         for name, table in tables.items():
             write_csv(table if fit.converged else table.assign(converged=False), scratch / f"{name}.csv")
@@ -88,10 +89,11 @@ def write_geopackage(fit: Fit, path: PathLike, *, ranked: pd.DataFrame | None = 
         columns |= {f"{stem}_{measure}": wide[measure, name].to_numpy() for measure in measures}
         fields += [(f"{stem}_{measure}", name, measure, bases[name]) for measure in measures]
     layer = gpd.GeoDataFrame(columns, geometry=areas.geometry)
+    legend = pd.DataFrame(fields, columns=["field", "type", "measure", "basis"])
     with atomic(path) as scratch:
-        pyogrio.write_dataframe(
-            layer, scratch, layer="ratings", driver="GPKG", promote_to_multi=True, dataset_options={"VERSION": "1.2"}
-        )
-        pyogrio.write_dataframe(
-            pd.DataFrame(fields, columns=["field", "type", "measure", "basis"]), scratch, layer="fields", driver="GPKG"
-        )
+        try:
+            options = {"promote_to_multi": True, "dataset_options": {"VERSION": "1.2"}}
+            pyogrio.write_dataframe(layer, scratch, layer="ratings", driver="GPKG", **options)
+            pyogrio.write_dataframe(legend, scratch, layer="fields", driver="GPKG")
+        except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+            raise OSError(f"Cannot write {Path(path).name}. Is the disk full?") from error

@@ -109,7 +109,7 @@ def simulate_city(
 
 
 def _smooth_fields(polygons: np.ndarray, plan: Scenario, rng: np.random.Generator) -> maps.Fields:
-    centres, edges = shapely.get_coordinates(shapely.centroid(polygons)), graph.shared_borders(polygons)
+    centres, edges = shapely.get_coordinates(shapely.centroid(polygons)), graph.shared_borders(graph.contacts(polygons))
     links = np.vstack([edges, graph.bridges(edges, centres)])
     if plan.smoothness == "graph":
         return maps.graph_fields(links, plan.areas, plan.reach, rng)

@@ -1,7 +1,11 @@
 """HTTP with bounded retries, and keys that stay out of every message."""
 
+import logging
 import os
+import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
@@ -13,6 +17,7 @@ SOCRATA_TOKEN, CENSUS_KEY = "SOCRATA_APP_TOKEN", "CENSUS_API_KEY"
 ATTEMPTS = 6
 FIRST_WAIT, LONGEST_WAIT = 1.0, 60.0
 RETRIED = (202, 408, 429, 500, 502, 503, 504)
+KEY_IN_URL = re.compile(r"(?i)([?&][\w$%]*(?:key|token)=|://[^/\s:@]+:(?=[^/\s@]+@))[^&\s\"'@]+")
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
@@ -21,7 +26,28 @@ def without_keys(text: str) -> str:
     for secret in filter(None, map(key_from, (SOCRATA_TOKEN, CENSUS_KEY))):
         for form in (secret, quote(secret, safe=""), quote_plus(secret)):
             text = text.replace(form, "***")
-    return " ".join(text.split())[:400]
+    return " ".join(KEY_IN_URL.sub(r"\1***", text).split())[:800]
+
+
+@contextmanager
+def connected() -> Iterator[httpx.Client]:
+    """Yield a client. While it is open, no key reaches httpx's log or an error."""
+
+    def blank(record: logging.LogRecord) -> bool:
+        record.msg, record.args = without_keys(record.getMessage()), ()
+        return True
+
+    loggers = [logging.getLogger(name) for name in ("httpx", "httpcore.http11")]
+    for logger in loggers:
+        logger.addFilter(blank)
+    try:
+        with httpx.Client(timeout=httpx.Timeout(300, connect=20)) as client:
+            yield client
+    except FetchError as error:
+        raise FetchError(without_keys(str(error))) from None
+    finally:
+        for logger in loggers:
+            logger.removeFilter(blank)
 
 
 class WebPageError(FetchError):
@@ -53,7 +79,7 @@ def download(
     token: str = "",
     retry_pages: bool = True,
 ) -> None:
-    """Stream a response to a file. Requests that carry a key never follow a redirect, which would hand it on."""
+    """Stream a response to a file. No key follows a redirect, which would hand it on."""
     address, problem, wait = parsed(url).copy_merge_params(query or {}), "", 0.0
     secret = bool(token) or "key" in (query or {})
     if secret and address.scheme != "https" and address.host not in LOOPBACK:
@@ -72,6 +98,8 @@ def download(
                 if status in RETRIED:
                     problem, wait = f"status {status}", float(asked) if asked.isdigit() else wait
                     continue
+                if token and response.next_request:
+                    return download(client, str(response.next_request.url), target, retry_pages=retry_pages)
                 if status != 200:
                     kind = WebPageError if response.is_redirect else FetchError
                     raise kind(

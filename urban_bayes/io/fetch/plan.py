@@ -11,8 +11,9 @@ import httpx
 import pandas as pd
 
 from urban_bayes.errors import require
-from urban_bayes.io.fetch.client import download
-from urban_bayes.io.fetch.portals import census_table, socrata_table
+from urban_bayes.io.fetch.client import connected
+from urban_bayes.io.fetch.files import whole_file
+from urban_bayes.io.fetch.portals import census_table, row_filter, socrata_table
 from urban_bayes.io.files import PathLike, atomic
 from urban_bayes.io.spec import Source, Spec, data_folder, read_spec
 from urban_bayes.progress import progress_bar
@@ -64,7 +65,7 @@ def fetch_data(path: PathLike, data: PathLike | None = None, *, progress: bool |
 
     statuses: list[str] = []
     with (
-        httpx.Client(timeout=httpx.Timeout(300, connect=20)) as client,
+        connected() as client,
         progress_bar("Fetching files", progress) as report,
     ):
         for job in jobs:
@@ -88,7 +89,7 @@ def _run(client: httpx.Client, job: Job, target: Path) -> None:
     elif source.census:
         census_table(client, source.census, target).to_csv(target, index=False)
     elif source.download:
-        download(client, source.download.url, target)
+        whole_file(client, source.download.url, target)
 
 
 def _jobs(spec: Spec) -> Iterator[Job]:
@@ -107,7 +108,7 @@ def _jobs(spec: Spec) -> Iterator[Job]:
             name.count("*") == bool(monthly),
             f"{name} needs a * for the month if, and only if, its socrata table has a date.",
         )
-        where = source.socrata.where if source.socrata else None
+        where = row_filter(source.socrata) if source.socrata else None
         if not monthly:
             yield Job(name, source, where or "")
             continue

@@ -1,6 +1,7 @@
 """Tables from Socrata and from the Census API, each checked for completeness."""
 
 import json
+import re
 from pathlib import Path
 
 import httpx
@@ -12,35 +13,63 @@ from urban_bayes.io.spec import Census, Socrata
 
 PAGE_ROWS = 50_000
 RECOUNTS = 3
+# What a Socrata address may say that the paging says again. `row_filter` keeps its condition.
+OUR_PARAMETERS = ("$select", "$where", "$order", "$limit", "$offset", "$query", "query", "pageNumber", "pageSize")
 CENSUS_VARIABLES = 49  # and GEO_ID makes the API's limit of 50
+
+
+def row_filter(source: Socrata) -> str:
+    """Join the condition in a source's address, if it has one, with its `where`."""
+    params = parsed(source.url).params
+    in_query = re.search(
+        r"(?is)\bwhere\b(.*?)(?:\b(?:order by|group by|limit)\b[^'\"]*)?$",
+        params.get("query") or params.get("$query") or "",
+    )
+    parts = [each.strip() for each in (params.get("$where"), in_query and in_query[1], source.where) if each]
+    return " AND ".join(f"({each})" for each in parts) if parts[1:] else "".join(parts)
 
 
 def socrata_table(client: httpx.Client, source: Socrata, where: str, scratch: Path) -> pd.DataFrame:
     """Page through the rows in the order of a unique key, since Socrata has no order of its own."""
-
-    def get(query: dict[str, str]) -> pd.DataFrame:
-        download(
-            client,
-            source.url,
-            scratch,
-            query=query | ({"$where": where} if where else {}),
-            token=key_from(SOCRATA_TOKEN),
+    address, token = parsed(source.url), key_from(SOCRATA_TOKEN)
+    soda3 = "/api/v3/" in address.path
+    if soda3 and not token:
+        raise FetchError(f"{source.url} is a SODA3 address, which needs an app token. Set {SOCRATA_TOKEN}.")
+    kept = [(name, value) for name, value in address.params.multi_items() if name not in OUR_PARAMETERS]
+    url = str(
+        address.copy_with(
+            path=re.sub(
+                r"(/export)?\.(?:csv|json|geojson)$", lambda end: "/query.csv" if end[1] else ".csv", address.path
+            ),
+            params=kept,
         )
+    )
+
+    def get(select: str, offset: int | None = None) -> pd.DataFrame:
+        """Ask for the page at an offset or, without one, for a count."""
+        clauses = {"select": select, "where": where, "order": "" if offset is None else source.key}
+        if soda3:
+            text = " ".join(
+                f"{word.upper().replace('ORDER', 'ORDER BY')} {each}" for word, each in clauses.items() if each
+            )
+            query = {"query": text, "pageNumber": str(-(-(offset or 0) // PAGE_ROWS) + 1), "pageSize": str(PAGE_ROWS)}
+        else:
+            query = {f"${word}": each for word, each in clauses.items() if each}
+            query |= {} if offset is None else {"$limit": str(PAGE_ROWS), "$offset": str(offset)}
+        download(client, url, scratch, query=query, token=token)
         try:
             return pd.read_csv(scratch, dtype=str, keep_default_na=False, compression=None)
-        except ValueError as error:
-            raise FetchError(f"{source.url} did not send CSV: {error}") from None
+        except ValueError:
+            raise FetchError(f"{source.url} did not send CSV.") from None
 
     columns = list(dict.fromkeys([source.key, *source.columns]))
     for _ in range(RECOUNTS):
-        count = get({"$select": "count(*)"})
+        count = get("count(*)")
         if count.shape != (1, 1) or not count.iat[0, 0].isdigit():
             raise FetchError(f"{source.url} did not send a row count. Its address should end in .csv.")
         expected, pages = int(count.iat[0, 0]), [pd.DataFrame(columns=columns, dtype=str)]
         while (offset := sum(map(len, pages))) < expected:
-            page = get(
-                {"$select": ",".join(columns), "$order": source.key, "$limit": str(PAGE_ROWS), "$offset": str(offset)}
-            )
+            page = get(",".join(columns), offset)
             if page.empty:
                 break
             if missing := set(columns) - set(page.columns):
