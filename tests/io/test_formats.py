@@ -136,3 +136,9 @@ def test_no_error_quotes_a_row(tmp_path, name, content):
     with pytest.raises(ub.InputError, match=name) as caught:
         ub.read_reports(tmp_path / name)
     assert "Invented" not in str(caught.value)
+
+
+def test_a_feature_that_gdal_would_pass_over_is_refused(tmp_path):
+    (tmp_path / "a.geojson").write_text(toy.grid().to_json().replace('"Feature"', '"feature"', 1))
+    with pytest.raises(ub.InputError, match=r"1 features of .* are malformed"):
+        ub.read_areas(tmp_path / "a.geojson")

@@ -11,7 +11,7 @@ from urban_bayes.errors import InputError, listing, require
 from urban_bayes.evaluation.targets import Targets, targets_of
 from urban_bayes.io.sources import Source
 from urban_bayes.io.tables import Column, read_table
-from urban_bayes.io.values import clean_ids, fold, parse_numbers, positions, relabel
+from urban_bayes.io.values import clean_ids, fold, parse_numbers, positions, quoted, relabel
 from urban_bayes.posterior.estimates import Estimates
 from urban_bayes.posterior.training import Training
 
@@ -118,7 +118,7 @@ def from_table(name: str, source: Source, test: City) -> Prediction:
     )
     require(len(rows), f"There are no rows in {where}.")
     require(
-        (area >= 0).all(), f"Some areas in {where} are not in this city: {listing(rows['area_id'][area < 0].unique())}."
+        (area >= 0).all(), f"Some areas in {where} are not in this city: {quoted(rows['area_id'][area < 0].unique())}."
     )
     require(
         (kind >= 0).all(),

@@ -15,7 +15,7 @@ from urban_bayes.io.columns import known_encoding
 from urban_bayes.io.delimited import as_utf8
 from urban_bayes.io.formats import readable
 from urban_bayes.io.headers import find_column
-from urban_bayes.io.layers import read_layer
+from urban_bayes.io.layers import read_features, read_layer
 from urban_bayes.io.limits import check_size
 from urban_bayes.io.locations import crs_of, parse_shapes, timezone_at
 from urban_bayes.io.records import is_continued, is_error
@@ -71,7 +71,7 @@ def read_areas(
     repeated = ids[ids.duplicated()].unique()
     require(not len(repeated), f"Duplicate area ids in {where}: {listing(repeated)}. Each area needs one row.")
     flat = (shapely.get_dimensions(areas.geometry.to_numpy()) < 2) | areas.geometry.is_empty
-    require(not flat.all(), f"{where} holds points or lines, and the areas must be polygons.")
+    require(not flat.all(), f"{where} holds no readable polygon. Points or lines cannot be the areas.")
     require(not flat.any(), f"These areas have no polygon in {where}: {listing(ids[flat])}.")
     named = {"name": column_of(areas, name, where)} if name else {}
     return areas.assign(area_id=ids, **named).sort_values("area_id").reset_index(drop=True)
@@ -119,7 +119,7 @@ def _read_file(path: Path, layer: str | None, encoding: str, where: str) -> gpd.
     with as_utf8(path, encoding) as file:
         content = json.loads(file.read_text(encoding="utf-8"))
         require(isinstance(content, dict) and not is_error(content), f"{where} holds no geometry.")
-        shapes = read_layer(file, None, where)
+        shapes = read_features(file, content, where)
     shapes.attrs["continued"] = is_continued(content)
     return shapes
 

@@ -36,7 +36,7 @@ def delimited_parts(path: Path, reading: Reading) -> Iterator[Part]:
         lines = [line[:100_000].lstrip("\ufeff") for line in islice(text, HEADER_LINES)]
     head, where = "".join(lines), reading.where
     require(head.strip(), f"{where} is empty.")
-    require("\0" not in head, f"{where} is not {reading.encoding} text. {ENCODING_ADVICE}")
+    require(head.count("\0") < len(head) / 500 + 2, f"{where} is not {reading.encoding} text. {ENCODING_ADVICE}")
     require(not head.lstrip().lower().startswith(("<!doctype", "<html")), f"{where} is a web page, not a table.")
     layouts = [(skip, delimiter) for skip in range(len(lines)) for delimiter in ",;\t|"]
     headers = [

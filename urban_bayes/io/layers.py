@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -28,6 +29,14 @@ def is_geoparquet(path: Path) -> bool:
 def layer_names(path: Path) -> list[str]:
     """Return the names of a file's layers that have geometry."""
     return [name for name, geometry in pyogrio.list_layers(_gdal_name(path)) if geometry]
+
+
+def read_features(path: Path, content: dict[str, Any], where: str) -> gpd.GeoDataFrame:
+    """Read GeoJSON or ArcGIS's JSON, given what it holds. GDAL passes over a malformed feature without a word."""
+    layer = read_layer(path, None, where)
+    lost = len(content.get("features", layer)) - len(layer)
+    require(not lost, f'{lost:,} features of {where} are malformed. Each needs "type": "Feature", spelt just so.')
+    return layer
 
 
 def read_layer(path: Path, layer: str | None, where: str) -> gpd.GeoDataFrame:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from urban_bayes.errors import InputError, listing, require
 from urban_bayes.io.delimited import as_utf8
-from urban_bayes.io.layers import layer_parts
+from urban_bayes.io.layers import geoframe_part, read_features
 from urban_bayes.io.parts import Part, Reading, frame_part
 from urban_bayes.io.sources import open_text
 
@@ -45,7 +45,9 @@ def _object_parts(file: Path, reading: Reading) -> Iterator[Part]:
     if features is None:
         yield records_part(_unwrapped(content, reading.where), reading)
     elif any(each.get("geometry") for each in features):
-        yield from (part._replace(continued=is_continued(content)) for part in layer_parts(file, reading))
+        yield geoframe_part(read_features(file, content, reading.where), reading)._replace(
+            continued=is_continued(content)
+        )
     else:
         records = [each.get("attributes") or each.get("properties") or {} for each in features]
         yield records_part(records, reading)._replace(continued=is_continued(content))

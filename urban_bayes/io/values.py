@@ -21,8 +21,8 @@ THOUSANDS = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 
 
 def fold(label: object) -> str:
-    """Return the form in which labels are compared: letter case, spacing and the encoding of accents aside."""
-    return tidy_label(str(label)).casefold()
+    """Return the form in which labels are compared: letter case and width, spacing and a full stop aside."""
+    return re.sub(r"(?<=[^\W\d])\.$", "", unicodedata.normalize("NFKC", tidy_label(str(label))).casefold())
 
 
 def tidy_label(label: str) -> str:
