@@ -9,9 +9,10 @@ import toy
 from numpyro import handlers
 from scipy import integrate, special, stats
 
-from urban_bayes.city.adjacency import adjacency, graph_basis
+from urban_bayes.city.adjacency import adjacency
 from urban_bayes.fitting import prepare
 from urban_bayes.model import derived, inputs
+from urban_bayes.model.basis import graph_basis
 from urban_bayes.model.fields import spectrum
 from urban_bayes.model.lasting import lasting_shares
 from urban_bayes.model.likelihoods import ReportPeriods, cell_scores

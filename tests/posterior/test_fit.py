@@ -85,13 +85,14 @@ def test_an_interrupted_save_and_a_later_version(fit, tmp_path, monkeypatch):
     fit.save(path := tmp_path / "fit.nc")
     before = path.read_bytes()
 
-    def interrupted(_, target, **__):
+    def interrupted(target, _):
         target.write_text("half")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupted)
+    monkeypatch.setattr(type(path), "write_bytes", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fit.save(path)
+    monkeypatch.undo()
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
     with h5netcdf.File(path, "a") as file:
         file.attrs["format_version"] = 99

@@ -60,7 +60,7 @@ def parse_dates(
     offset = (60 * hours + np.copysign(minutes.fillna(0), hours)).mask(
         hours.isna() & times["zone"].isin(["z", "utc", "gmt"]), 0
     )
-    instants = pd.Series(days) + pd.to_timedelta(clock - offset, "min")
+    instants = (pd.Series(days) + pd.to_timedelta((clock - offset).fillna(0), "min")).where(offset.notna())
     if unix.any():
         seconds = values[unix].astype(float)
         instants[unix] = pd.to_datetime(seconds.where(seconds < 1e11, seconds / 1000).round(), unit="s")

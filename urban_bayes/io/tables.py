@@ -26,6 +26,7 @@ _TEXT = (
     f"CASE WHEN {_PADDED} THEN nullif(nullif(trim({_AS_TEXT}), ''), 'NA') "
     f"WHEN {_AS_TEXT} NOT IN ('', 'NA') THEN {_AS_TEXT} END"
 )
+_TO_THE_HOUR = f"split_part({_AS_TEXT}, ':', 1) || ':00'"
 SELECT: dict[Kind, str] = {
     "label": _TEXT,
     "literal": f"nullif(trim({_AS_TEXT}), '')",
@@ -33,8 +34,8 @@ SELECT: dict[Kind, str] = {
     # So that few distinct values are left to parse, a local time is cut to its hour, and any other to its minute.
     "date": (
         f"CASE WHEN NOT contains({_AS_TEXT}, ':') THEN {_TEXT} "
-        f"WHEN suffix({_AS_TEXT}, 'M') OR regexp_full_match({_AS_TEXT}, '[^:]*[0-9:.]*') "
-        f"THEN split_part({_AS_TEXT}, ':', 1) || ':00' "
+        f"WHEN suffix({_AS_TEXT}, 'M') THEN {_TO_THE_HOUR} "
+        f"WHEN regexp_full_match({_AS_TEXT}, '[^:]*[0-9:.]*') THEN {_TO_THE_HOUR} "
         f"ELSE regexp_replace({_AS_TEXT}, '(:[0-9][0-9]):[0-9][0-9]([.,][0-9]+)?', '\\1') END"
     ),
     # Failing a plain number: a decimal comma, full-width digits, or a minus as accounting formats write it.
