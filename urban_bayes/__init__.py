@@ -31,15 +31,17 @@ if TYPE_CHECKING:
     from urban_bayes.evaluation.baselines import fit_baseline as fit_baseline
     from urban_bayes.evaluation.compare import compare as compare
     from urban_bayes.evaluation.compare import headline as headline
-    from urban_bayes.fitting import run_nuts as run_nuts
-    from urban_bayes.fitting import run_svi as run_svi
     from urban_bayes.gnn.fitting import fit_gnn as fit_gnn
     from urban_bayes.io.areas import read_areas as read_areas
     from urban_bayes.io.fetch.plan import fetch_data as fetch_data
     from urban_bayes.io.readers import read_inspections as read_inspections
     from urban_bayes.io.readers import read_reports as read_reports
+    from urban_bayes.model.component import Component as Component
     from urban_bayes.posterior.estimates import Estimates as Estimates
     from urban_bayes.posterior.fit import Fit as Fit
+    from urban_bayes.posterior.fitting import numpyro_model as numpyro_model
+    from urban_bayes.posterior.fitting import run_nuts as run_nuts
+    from urban_bayes.posterior.fitting import run_svi as run_svi
     from urban_bayes.posterior.storage import load_fit as load_fit
     from urban_bayes.report.exports import write_geopackage as write_geopackage
     from urban_bayes.report.exports import write_outputs as write_outputs
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "City": "city.city",
+    "Component": "model.component",
     "ConvergenceWarning": "errors",
     "DataWarning": "errors",
     "Estimates": "posterior.estimates",
@@ -72,13 +75,14 @@ _HOMES = {
     "load_city": "city.loading",
     "load_fit": "posterior.storage",
     "load_released": "city.released",
+    "numpyro_model": "posterior.fitting",
     "odds_ratios": "decisions.reporting",
     "priorities": "decisions.priorities",
     "read_areas": "io.areas",
     "read_inspections": "io.readers",
     "read_reports": "io.readers",
-    "run_nuts": "fitting",
-    "run_svi": "fitting",
+    "run_nuts": "posterior.fitting",
+    "run_svi": "posterior.fitting",
     "semi_synthetic": "simulate.semi_synthetic",
     "shortlist": "decisions.priorities",
     "simulate_city": "simulate.city",

@@ -15,7 +15,6 @@ from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from urban_bayes.city.city import City
 from urban_bayes.decisions.clusters import area_clusters, type_clusters
-from urban_bayes.decisions.priorities import type_position
 from urban_bayes.decisions.reporting import under_reporting
 from urban_bayes.errors import require
 from urban_bayes.evaluation.predictions import held_out
@@ -68,7 +67,7 @@ def panels(
 
 def rating_map(fit: Estimates, type: str) -> Figure:
     """Map a type's ratings."""
-    at = type_position(fit, type)
+    at = fit.training.position(type)
     values = fit.cells["rating"].to_numpy()[at]
     reach = np.quantile(np.abs(values - values.mean()), 0.98) + 1e-9
     norm = Normalize(values.mean() - reach, values.mean() + reach)
@@ -79,7 +78,7 @@ def rating_map(fit: Estimates, type: str) -> Figure:
 def uncertainty_map(fit: Fit, type: str) -> Figure:
     """Map the posterior SD of a type's ratings."""
     require(fit.has_intervals, "A point estimate has no uncertainty to map.")
-    values = fit.cells["rating_sd"].to_numpy()[type_position(fit, type)]
+    values = fit.cells["rating_sd"].to_numpy()[fit.training.position(type)]
     return _map(
         fit,
         values,
@@ -260,7 +259,7 @@ def _map(
     missing = (
         missing.min(axis=0, where=fit.training.reported[:, None], initial=1)
         if type == "pooled"
-        else missing[type_position(fit, type)]
+        else missing[fit.training.position(type)]
     )
     gapped = missing > missing.min() + 0.001
     if gapped.any():

@@ -8,6 +8,7 @@ from urban_bayes.errors import require, unknown
 
 Variant = Literal["full", "ratings_only", "reports_only"]
 SiteCovariate = Literal["level", "score"]
+FamilyName = Literal["normal", "student", "binary", "ordinal", "count"]
 DeviceName = Literal["auto", "cpu", "gpu"]
 # The share of steps whose gradient may overflow. A fit that loses more stands still without having converged.
 MOST_LOST = 0.25
@@ -52,15 +53,18 @@ class ModelSettings:
     embedding_size
         The most dimensions that types share. Unused ones shrink away.
     basis_size
-        Eigenvectors that carry each smooth field, for every district of up to 2,500 areas.
+        Eigenvectors that carry each smooth field, for every 2,500 areas.
     site_covariate
         What a site's reports respond to: its estimated `level`, or its last noisy `score` as in the paper.
+    selection
+        Whether to model which areas were inspected.
     """
 
     variant: Variant = "full"
     embedding_size: int = 10
     basis_size: int = 256
     site_covariate: SiteCovariate = "level"
+    selection: bool = True
     priors: Priors = field(default_factory=Priors)
 
     def __post_init__(self) -> None:
@@ -93,7 +97,7 @@ class SviSettings(RunSettings):
     tolerance
         How far the coefficients and the ratings may still move, as a root mean square in posterior SDs.
     draws
-        By default 1,000, or 200 for a large city.
+        By default 1,000, or down to 200 for a large city.
     """
 
     max_steps: int = 8000
@@ -134,8 +138,13 @@ def from_keywords(kind: type[Any], keywords: Mapping[str, Any], *others: type[An
     return kind(**{each.name: keywords[each.name] for each in fields(kind) if each.name in keywords})
 
 
+def model_settings(keywords: Mapping[str, Any], *others: type[Any]) -> ModelSettings:
+    """Build the model's settings from keywords, in which the priors may be a mapping."""
+    if isinstance(keywords.get("priors"), Mapping):
+        keywords = {**keywords, "priors": from_keywords(Priors, keywords["priors"])}
+    return from_keywords(ModelSettings, keywords, *others)
+
+
 def split_keywords(kind: type[Settings], keywords: dict[str, Any]) -> tuple[ModelSettings, Settings]:
     """Sort a fit's keywords into the model's settings and the run's."""
-    if isinstance(keywords.get("priors"), Mapping):
-        keywords = keywords | {"priors": from_keywords(Priors, keywords["priors"])}
-    return from_keywords(ModelSettings, keywords, kind), from_keywords(kind, keywords, ModelSettings)
+    return model_settings(keywords, kind), from_keywords(kind, keywords, ModelSettings)

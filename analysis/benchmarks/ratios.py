@@ -17,12 +17,12 @@ from numpyro.infer.autoguide import AutoNormal
 
 import urban_bayes as ub
 from urban_bayes.evaluation.recovery import coverage, rating_correlation
-from urban_bayes.fitting import computing_on, labelled_fit, prepare
 from urban_bayes.gnn.loss import BATCH_ROWS, collapsed_rows
 from urban_bayes.gnn.network import convolution_graph, first_weights, predicted_ratings
 from urban_bayes.inference.device import find_device
 from urban_bayes.inference.nuts import summarise
 from urban_bayes.model.urban import urban
+from urban_bayes.posterior.fitting import computing_on, labelled_fit, prepare
 from urban_bayes.settings import ModelSettings
 
 SEED, EPOCHS = 2000, 60

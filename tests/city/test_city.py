@@ -23,7 +23,7 @@ def test_a_date_split_is_the_city_that_never_saw_the_test_rows(by_id):
 
 def test_splits_by_area_and_type_keep_the_graph(tiny):
     train, test = tiny.split(areas=["01", "05"])
-    assert train.map_key() == test.map_key() == tiny.map_key()
+    assert train.areas is test.areas is tiny.areas
     assert not train.counts().trials[:, [0, 4]].any()
     assert set(test.inspections["area"]) == {0, 4} == set(tiny.inspections["area"]) - set(train.inspections["area"])
     train, test = tiny.split(types=["Rats"], keep_reports=True)
@@ -49,7 +49,7 @@ def test_a_saved_city_opens_whole(tiny, tmp_path):
     city.save(tmp_path / "city.nc")
     opened = ub.load_city(tmp_path / "city.nc")
     toy.assert_same_city(city, opened)
-    assert (opened.audit, opened.map_key(), repr(opened)) == (city.audit, city.map_key(), repr(city))
+    assert (opened.audit, opened.edges.tolist(), repr(opened)) == (city.audit, city.edges.tolist(), repr(city))
     assert opened.areas.geom_equals(city.areas).all()
     with pytest.raises(ub.InputError, match="not a saved fit"):
         ub.load_fit(tmp_path / "city.nc")

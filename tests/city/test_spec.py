@@ -10,6 +10,7 @@ import toy
 import urban_bayes as ub
 from urban_bayes.io.drafting import draft_spec
 from urban_bayes.io.spec import read_spec
+from urban_bayes.io.unwanted import unwanted_advice
 
 MODELS = Path(__file__).parents[2] / "models"
 IDS = [f"060370001{at:02}" for at in range(9)]
@@ -194,3 +195,27 @@ def test_init_names_an_encoding_and_quotes_no_row(folder):
     text = draft_spec([folder], folder)
     assert ("--encoding" in text, "2024-01" in text.split("[areas]")[1]) == (True, False)
     assert "Ruído" in drafted(folder, encoding="cp1252")[1].types
+
+
+def test_init_drafts_adjust_and_leaves_out_staff_and_duplicates(folder):
+    reports, visits = toy.events()
+    reports = reports.assign(Source=np.resize(["Phone", "App", "City Worker App", "Phone"], 500), Status="Closed")
+    reports.assign(Status=reports["Status"].mask(reports.index < 4, "Completed - Dup")).to_csv(
+        folder / "311.csv", index=False
+    )
+    visits.assign(extra=1, Inspector=np.resize(["a", "b"], 90)).to_csv(folder / "visits.csv", index=False)
+    assert [line[:9] for line in unwanted_advice(read_spec(folder / "city.toml"), folder)] == ["About 25%", "About 1% "]
+    city = drafted(folder)[1]
+    assert (len(city.reports), city.adjustments[0].name) == (372, "Inspector")
+    assert unwanted_advice(read_spec(folder / "city.toml"), folder) == []
+
+
+def test_census_margins_and_exposure(folder):
+    table = pd.DataFrame(
+        {"GEO_ID": IDS, "B19013_001M": 3290, "B25003_003M": 50, "B01003_001M": 40, "lots": range(1, 10)}
+    )
+    table.to_csv(folder / "acs 2.csv", index=False)
+    (folder / "city.toml").write_text('exposure = "lots"\n' + SPEC.replace('"acs.csv"', '"acs*.csv"'))
+    city = ub.load_city(folder / "city.toml")
+    np.testing.assert_allclose(city.errors.loc[0, ["income", "renter"]], [2000, np.sqrt(50**2 - 20**2) / 1645])
+    assert city.exposure.tolist() == list(range(1, 10))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import urban_bayes as ub
 from urban_bayes.decisions.fairness import error_rates
-from urban_bayes.decisions.groups import mean_distance
+from urban_bayes.posterior.groups import mean_distance
 
 
 def test_priorities_add_up_and_skip_the_uninhabited(fit):

@@ -8,7 +8,7 @@ import pytest
 
 import urban_bayes as ub
 from urban_bayes.evaluation.recovery import coverage, rating_correlation
-from urban_bayes.inference import step, svi
+from urban_bayes.inference import program, svi
 
 
 def test_it_recovers_the_truth(fit, simulated, halves):
@@ -26,8 +26,8 @@ def test_it_recovers_the_truth(fit, simulated, halves):
 
 
 def test_the_same_seed_gives_the_same_fit_and_nothing_is_traced_again(fit, halves, simulated, monkeypatch):
-    traced, model = [], step.model_at
-    monkeypatch.setattr(step, "model_at", lambda *arguments: traced.append(1) or model(*arguments))
+    traced, model = [], program.guided_run
+    monkeypatch.setattr(program, "guided_run", lambda *args, **keys: traced.append(1) or model(*args, **keys))
     pd.testing.assert_frame_equal(ub.run_svi(halves[0]).ratings(), fit.ratings(), check_exact=True)
     other = ub.run_svi(halves[0], seed=1).coefficients()
     shift = (other["mean"] - fit.coefficients()["mean"]).abs() / other["sd"]
@@ -37,12 +37,12 @@ def test_the_same_seed_gives_the_same_fit_and_nothing_is_traced_again(fit, halve
 
 
 def test_one_type_without_covariates_or_sites_fits_and_traces_its_step_once(monkeypatch):
-    traced, model = [], step.model_at
-    monkeypatch.setattr(step, "model_at", lambda *arguments: traced.append(1) or model(*arguments))
+    traced, model = [], program.guided_run
+    monkeypatch.setattr(program, "guided_run", lambda *args, **keys: traced.append(1) or model(*args, **keys))
     city, truth = ub.simulate_city(1, areas=90, types=1, rated=1, covariates=0, sites=600)
     city.reports["site"] = np.int32(-2)
     fit = ub.run_svi(city)
-    assert (fit.converged, len(traced)) == (True, 1)
+    assert (fit.converged, len(traced)) == (True, 3)  # to count its noise, for the steps and for the draws
     assert fit.coefficients()[["term", "basis"]].drop_duplicates().to_numpy().tolist() == [["rating", "areas"]]
     assert fit.coefficients()["upper"][1] < 0
     assert rating_correlation(fit, truth)["rated"] > 0.6

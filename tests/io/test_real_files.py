@@ -89,12 +89,9 @@ def test_chicagos_points_land_in_the_publishers_tracts():
 
 
 def test_bostons_default_point():
-    assert (
-        ub.load_city(ROOT / "models/boston.toml", DATA / "boston").audit.rows["reports"][
-            "at a geocoder's default point"
-        ]
-        == 17_070
-    )
+    areas = ub.read_areas(DATA / "boston/tracts.geojson", "geoid")
+    city = ub.build_city(areas, DATA / "boston/reports_2015.csv.gz")
+    assert city.audit.rows["reports"]["at a geocoder's default point"] == 17_070
 
 
 def test_the_new_york_extracts_gaps():

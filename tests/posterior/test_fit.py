@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import toy
-import xarray as xr
 from scipy.special import logit
 
 import urban_bayes as ub
@@ -36,29 +35,6 @@ def test_the_inspectors_units_and_direction(fit, simulated):
     np.testing.assert_allclose(flipped.ratings(units="inspector")["lower"], -scores["upper"])
 
 
-def test_arviz(fit):
-    data = fit.to_arviz()
-    assert data["posterior"]["theta"].dims == ("chain", "draw", "type", "covariate")
-    for name in ("report_periods", "mean_score"):
-        replicates, observed = data["posterior_predictive"][name].mean(("chain", "draw")), data["observed_data"][name]
-        assert float(xr.corr(replicates, observed)) > 0.85
-    ours = fit.coefficients().set_index(["type", "term"]).loc[("Rodent", "income"), ["mean", "lower", "upper"]]
-    np.testing.assert_allclose(
-        fit.summary().loc["theta[Rodent, income]", ["mean", "lower", "upper"]], ours.astype(float), atol=0.02
-    )
-
-
-def test_arvizs_own_summary_puts_each_value_under_its_label(fit):
-    data = fit.to_arviz()
-    for names in (None, ["pooled_theta", "beta", "theta"], ["alpha", "theta", "mu", "beta"]):
-        means = sys.modules["arviz"].summary(data, var_names=names, kind="stats", round_to="none")["mean"]
-        for name, dim in (("theta", "type"), ("beta", "rated_type")):
-            for (kind, covariate), mean in (
-                fit.posterior[name].mean(("chain", "draw")).transpose(dim, ...).to_series().items()
-            ):
-                assert means[f"{name}[{kind}, {covariate}]"] == pytest.approx(mean, abs=1e-5)
-
-
 def test_draws_of_a_map_have_the_tables_moments_and_shared_errors(fit):
     draws, rows = fit.rating_draws("Noise", 4000), fit.ratings().query("type == 'Noise'")
     np.testing.assert_allclose(draws.mean(axis=0), rows["mean"], atol=0.05)
@@ -75,10 +51,8 @@ def test_a_saved_fit_opens_in_a_new_process(hostile_fit, tmp_path):
     opened = ub.load_fit(path)
     for table in ("ratings", "reports", "coefficients", "checks", "fill_gaps"):
         pd.testing.assert_frame_equal(getattr(opened, table)(), getattr(hostile_fit, table)())
+    np.testing.assert_array_equal(*(each.rating_draws("Park maintenance", 5) for each in (opened, hostile_fit)))
     assert opened.settings == hostile_fit.settings
-    assert not any(
-        {"draw", "area"} <= set(each.dims) for group in (opened.cells, opened.posterior) for each in group.values()
-    )
 
 
 def test_an_interrupted_save_and_a_later_version(fit, tmp_path, monkeypatch):
@@ -113,14 +87,14 @@ def test_gaps_are_filled_near_the_truth(hostile_fit, simulated):
 
 def test_each_check_passes_on_the_model_and_fails_on_what_it_looks_for(fit, halves):
     assert set(fit.checks()["grade"]) == {"pass"}
-    counts, training, cells = halves[0].counts(), fit.training, fit.cells
+    counts, training = halves[0].counts(), fit.training
     flat = logit(counts.hits.sum(axis=1, keepdims=True) / counts.trials.sum(axis=1, keepdims=True)) + 0 * counts.hits
     smooth = checks.Smooth(0 * flat, flat, np.full((10, 1), 0.3))
-    halved = replace(counts, hits=counts.hits * (counts.centres[:, 0] > 0))
+    halved = replace(counts, slot_hits=counts.hits * (counts.centres[:, 0] > 0))
     assert checks.spatial_residuals(training, halved, smooth).grade == "fail"
-    hollow = replace(counts, hits=counts.hits * (np.arange(200) % 2))
-    assert checks.predictive_fit(training, hollow, smooth, cells, fit.posterior).grade == "fail"
-    assert checks.saturation(training, replace(counts, hits=counts.trials)).grade == "fail"
+    hollow = replace(counts, slot_hits=counts.hits * (np.arange(200) % 2))
+    assert checks.predictive_fit(training, hollow, smooth)[0].grade == "fail"
+    assert checks.saturation(training, replace(counts, slot_hits=counts.trials)).grade == "fail"
     assert [checks.nuts_convergence(r_hat, 500, 0).grade for r_hat in (1.0, 1.05, 1.5, np.nan)] == [
         "pass",
         "review",

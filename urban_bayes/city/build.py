@@ -4,7 +4,7 @@ import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import geopandas as gpd
 import numpy as np
@@ -15,17 +15,21 @@ import shapely
 from urban_bayes.city import filters, graph, placing, sites
 from urban_bayes.city.audit import Audit
 from urban_bayes.city.calendar import Period
+from urban_bayes.city.callers import REPEAT, number_callers
 from urban_bayes.city.city import City
 from urban_bayes.city.covariates import fill_covariates, measured
 from urban_bayes.city.filters import Tables
 from urban_bayes.city.hierarchy import Hierarchy
+from urban_bayes.city.visits import ADJUST, Adjustment, coded
 from urban_bayes.errors import DataWarning, listing, require, unknown
-from urban_bayes.io.areas import Shapes, read_areas, timezone_of
+from urban_bayes.io.areas import Shapes, column_of, read_areas, timezone_of
 from urban_bayes.io.columns import InspectionColumns, ReportColumns, as_list
-from urban_bayes.io.readers import NOTES, TALLY, tidied
+from urban_bayes.io.readers import ADJUSTED, NOTES, TALLY, tidied
 from urban_bayes.io.sources import Source
 from urban_bayes.io.tally import READ, Tally
+from urban_bayes.io.validation import validate
 from urban_bayes.io.values import fold
+from urban_bayes.settings import FamilyName
 
 MATCH_DISTANCE = 30.0
 
@@ -55,6 +59,12 @@ def build_city(
     start, end
         The window, which includes `start` and not `end`. By default it is the span of the data.
     **options
+        adjust : columns of the inspections that move a score, such as the inspector or the kind of visit. As a
+            mapping, it also names the level of each that counts as routine, or None for the average.
+        exposure : a column of `areas` with what each has to report on, such as buildings. By default its population.
+        family : "normal", "student", "binary", "ordinal" or "count", or a mapping from type to one of these. By
+            default it is chosen from each type's scores.
+        margins : a mapping from covariates to columns of `areas` with their 90% margins of error.
         period : "day", "week" or "month". By default a week, or a month for reports that are dated by month.
         log : the covariates that enter as logs.
         lower_is_better : the types whose ratings are worse when higher.
@@ -81,7 +91,11 @@ def build_city(
     if reports is not None:
         tables["reports"] = tidied(reports, ReportColumns(), zone)
     if inspections is not None:
-        tables["inspections"] = tidied(inspections, InspectionColumns(), zone)
+        adjust = options.setdefault(
+            "adjust", inspections.attrs.get(ADJUSTED) if isinstance(inspections, pd.DataFrame) else None
+        )
+        columns = validate(InspectionColumns, {"adjust": as_list(adjust)}, "build_city")
+        tables["inspections"] = tidied(inspections, columns, zone)
     return assemble(areas, tables, as_list(covariates), start, end, **options)
 
 
@@ -94,6 +108,10 @@ def assemble(
     *,
     period: Period | None = None,
     log: Sequence[str] = (),
+    adjust: Sequence[str] | Mapping[str, str | None] | None = None,
+    exposure: str | None = None,
+    family: FamilyName | Mapping[str, FamilyName] | None = None,
+    margins: Mapping[str, str] | None = None,
     lower_is_better: Sequence[str] = (),
     match_distance: float | Mapping[str, float] = MATCH_DISTANCE,
     match_by_distance: Sequence[str] = (),
@@ -120,7 +138,9 @@ def assemble(
     overlaps = graph.check_overlaps(contacts, areas["area_id"])
     centres, edges = shapely.get_coordinates(shapely.centroid(polygons)), graph.shared_borders(contacts)
     bridges = graph.bridges(edges, centres)
-    filled, fill_notes = fill_covariates(areas, covariates, as_list(log), np.vstack([edges, bridges]))
+    filled, errors, fill_notes = fill_covariates(
+        areas, covariates, as_list(log), np.vstack([edges, bridges]), margins or {}
+    )
 
     for what in tables:
         tables[what], unmatched = placing.place(tables[what], areas, what, default_points)
@@ -146,6 +166,15 @@ def assemble(
         distances[positions(match_distance)] = list(match_distance.values())
     require(((distances >= 0) & (distances <= 5000)).all(), "match_distance must be from 0 to 5,000 metres.")
     flipped = sorted(set(positions(lower_is_better)))
+    adjustments = _code_adjustments(tables, adjust)
+    families = dict.fromkeys(types, family) if isinstance(family, str) else family or {}
+    for each in set(families.values()) - set(get_args(FamilyName)):
+        raise unknown("family", each, get_args(FamilyName))
+    tables["reports"] = tables["reports"].assign(caller=number_callers(tables["reports"]))
+    if repeated := np.count_nonzero(tables["reports"]["caller"] == REPEAT):
+        notes.append(
+            f"{repeated:,} reports repeat those of addresses far busier than any others, and count only at their sites."
+        )
     if "site_id" in (rows := tables["reports"]):
         tables["reports"] = rows.assign(site_id=rows["site_id"].mask(rows["type"].isin(positions(match_by_distance))))
     reports, inspections, shapes = _events(tables, flipped, graph.local_crs(areas))
@@ -178,11 +207,17 @@ def assemble(
         site_shapes=shapes,
         match_distances=distances,
         finds_gaps=find_gaps,
+        adjustments=adjustments,
+        families={types[at]: each for at, each in zip(positions(list(families)), families.values(), strict=True)},
+        exposure=None if exposure is None else _exposure(areas, exposure),
+        errors=errors,
         reports_observed=observed & np.isin(np.arange(len(types)), reports["type"].unique())[:, None],
         inspections_observed=observed,
         audit=Audit({what: dict(tally) for what, tally in tallies.items()}, tuple(notes + overlaps + fill_notes)),
     )
     city.check_ratings_vary()
+    if families:  # a family that does not suit its scores is refused now, and not in the fit
+        city.scales()
     if too_few := city.barely_rated():
         note = (
             "These types have too few inspections to compare areas, and count as unrated: "
@@ -198,6 +233,28 @@ def assemble(
         )
         warnings.warn(message, DataWarning, stacklevel=3)
     return city.with_gaps(found)
+
+
+def _code_adjustments(
+    tables: Tables, adjust: Sequence[str] | Mapping[str, str | None] | None
+) -> tuple[Adjustment, ...]:
+    """Give the inspections a numbered column of levels for each name in `adjust`."""
+    rows, adjustments = tables["inspections"], []
+    for at, name in enumerate(as_list(adjust)):
+        require(name in rows, f"adjust names {name!r}, and there are no inspections with such a column.")
+        adjustment, codes = coded(name, rows[name], adjust[name] or None if isinstance(adjust, Mapping) else None)
+        adjustments.append(adjustment)
+        tables["inspections"] = tables["inspections"].assign(**{f"{ADJUST}{at}": codes})
+    return tuple(adjustments)
+
+
+def _exposure(areas: gpd.GeoDataFrame, name: str) -> np.ndarray:
+    sizes = measured(column_of(areas, name, "the areas"), f"the exposure {name!r}")
+    require(
+        not (sizes < 0).any() and (sizes > 0).mean() > 0.5,
+        f"The exposure {name!r} must be positive in most areas, and negative in none.",
+    )
+    return sizes.to_numpy()
 
 
 def _no_rows(what: str) -> pd.DataFrame:
@@ -225,14 +282,15 @@ def _events(tables: Tables, flipped: list[int], crs: pyproj.CRS) -> tuple[pd.Dat
     inspections["rating"] *= np.where(inspections["type"].isin(flipped), -1, 1)
     reports["site"] = sites.sites_by_id(reports, inspections)
     columns = ["day", "type", "area", "site", "x", "y"]
-    inspections = inspections.sort_values(["site", "day", "rating", "x", "y"], ignore_index=True)
+    adjusted = [name for name in inspections if name.startswith(ADJUST)]
+    inspections = inspections.sort_values(["site", "day", "rating", "x", "y", *adjusted], ignore_index=True)
     shapes = pd.Series(dtype=object)
     if "geometry" in inspections:
         shaped = inspections.dropna(subset="geometry").drop_duplicates("site")
         shapes = pd.Series(
             shapely.transform(shaped["geometry"].to_numpy(), project, interleaved=False), shaped["site"].to_numpy()
         )
-    return reports[columns], inspections[[*columns, "rating"]], shapes
+    return reports[[*columns, "caller"]], inspections[[*columns, "rating", *adjusted]], shapes
 
 
 def _area_table(areas: gpd.GeoDataFrame, covariates: pd.DataFrame) -> gpd.GeoDataFrame:

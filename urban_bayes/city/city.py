@@ -1,9 +1,8 @@
 """A city: its areas and their graph, and its reports and inspections over a window."""
 
-import hashlib
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,14 +14,17 @@ from urban_bayes.city.audit import Audit
 from urban_bayes.city.calendar import Calendar, iso, to_day
 from urban_bayes.city.collapse import Reported, area_reports, collapse
 from urban_bayes.city.counts import Counts
-from urban_bayes.city.covariates import z_scores
+from urban_bayes.city.covariates import given_errors, z_scores
 from urban_bayes.city.gaps import Gap, declared_gap, inside_gaps
 from urban_bayes.city.hierarchy import Edges, Hierarchy, hierarchy_edges
+from urban_bayes.city.scales import Scale, scale_of
 from urban_bayes.city.silence import find_gaps
+from urban_bayes.city.visits import Adjustment
 from urban_bayes.errors import listing, require, unknown
 from urban_bayes.io.columns import as_list
 from urban_bayes.io.limits import MOST_GAPS
 from urban_bayes.io.tally import Tally
+from urban_bayes.settings import FamilyName
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -44,7 +46,8 @@ class City:
         Pairs of areas that share a border, and the links that join islands to the rest.
     reports, inspections
         One row for each: `day`, the positions of its `type`, `area` and `site`, and `x` and `y` in metres
-        where a site may be matched by them. Inspections have a `rating`.
+        where a site may be matched by them. Reports have a `caller`, a coarse hash of their place. Inspections have
+        a `rating`, and the position of their level in each of the `adjustments`.
     gaps
         Where and when reports were not collected. See `coverage_gaps`.
     hierarchy
@@ -53,6 +56,12 @@ class City:
         For each (type, area), whether its rows are here. A split by area or type clears some.
     audit
         What was read, left out and filled in.
+    adjustments, families
+        The columns that move a score, and the types whose family of scores was given and is not to be chosen.
+    exposure
+        What each area has to report on, where that is not its population.
+    errors
+        The standard errors of the covariates that have any, in their own units, with a column for each.
     site_reports_only
         Whether an inspected cell has only its sites' reports, as in the paper's released table.
     """
@@ -79,6 +88,10 @@ class City:
     finds_gaps: bool = True
     simulated: bool = False
     site_reports_only: bool = False
+    adjustments: tuple[Adjustment, ...] = ()
+    families: dict[str, FamilyName] = field(default_factory=dict)
+    exposure: np.ndarray | None = None
+    errors: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def start(self) -> pd.Timestamp:
@@ -184,11 +197,36 @@ class City:
         """Return the covariates as z-scores, (area, covariate)."""
         return z_scores(self.areas[list(self.covariates)], np.isin(self.covariates, self.logged))[0]
 
+    def uncertain_design(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the expected true covariates as z-scores, and their SDs, given the `errors`."""
+        values, scale = self.areas[list(self.covariates)], self.covariate_scale()
+        errors = self.errors.reindex(index=values.index, columns=values.columns).fillna(0.0).to_numpy(float)
+        errors = errors / np.where(scale["logged"], values, 1) / scale["sd"].to_numpy()
+        return given_errors(self.design(), errors, self.links)
+
+    def log_exposure(self) -> np.ndarray:
+        """Return the log of what each area has to report on, less its mean. A park has a tenth of the median."""
+        sizes = pd.Series(self.areas["population"] if self.exposure is None else self.exposure, dtype=float)
+        if not (sizes > 0).any():
+            return np.zeros(len(sizes))
+        typical = sizes[sizes > 0].median()
+        logs = np.log(sizes.fillna(typical).clip(typical / 10).to_numpy())
+        return (logs - logs.mean()) * (logs.std() > 1e-6)
+
     def rating_scale(self) -> pd.DataFrame:
         """Return each type's `mean` and `sd` over this city's inspections, missing where it has none."""
         by_type = self.inspections.groupby("type")["rating"]
         scale = pd.DataFrame({"mean": by_type.mean(), "sd": by_type.std(ddof=0)}).reindex(range(len(self.types)))
         return scale.set_axis(list(self.types))
+
+    def scales(self) -> dict[str, Scale]:
+        """Return each rated type's scale, with its family of scores."""
+        too_few = self.barely_rated()
+        rated = {self.types[at]: rows for at, rows in self.inspections.groupby("type") if at not in too_few}
+        return {
+            name: scale_of(rows, name, self.families.get(name), name in self.lower_is_better)
+            for name, rows in rated.items()
+        }
 
     def barely_rated(self) -> list[int]:
         """Return the types with under five inspections, all alike. Beside a type that varies, they count as unrated."""
@@ -295,12 +333,6 @@ class City:
         from urban_bayes.city.storage import save_city
 
         save_city(self, path)
-
-    def map_key(self) -> str:
-        """Return a digest of the areas and their graph, which all windows and splits of a city share."""
-        return hashlib.sha256(
-            "\n".join(self.areas["area_id"]).encode() + self.edges.astype("<i8").tobytes()
-        ).hexdigest()
 
     def __repr__(self) -> str:
         return (

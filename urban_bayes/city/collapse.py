@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
+from urban_bayes.city.callers import slot_reports
 from urban_bayes.city.counts import Counts
 from urban_bayes.city.gaps import Exposure, exposure
 from urban_bayes.city.hierarchy import ancestry
 from urban_bayes.city.seasons import Seasons, seasons
 from urban_bayes.city.sites import match_reports
+from urban_bayes.city.visits import visit_design
 
 if TYPE_CHECKING:
     from urban_bayes.city.city import City
@@ -37,16 +39,25 @@ def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Co
     numbers, site = np.unique(visits["site"], return_inverse=True)
     visits = visits.assign(site=site, score=score, period=city.calendar.index(visits["day"].to_numpy()))
 
+    visits = visits.sort_values(["site", "period"], ignore_index=True)
+    matched = (
+        match_reports(city.reports, city.inspections, city.site_shapes, city.match_distances)
+        if len(visits)
+        else np.full(len(city.reports), -1)
+    )
+    report_sites = np.where(np.isin(matched, numbers), np.searchsorted(numbers, matched), -1)
+
     by_site = visits.groupby("site")
     sites = by_site.agg(
         type=("type", "first"), area=("area", "first"), visits=("score", "size"), score=("score", "mean")
     )
     sites = sites.assign(squares=by_site["score"].var(ddof=0) * sites["visits"]).reset_index(drop=True)
     spells = visits.groupby(["site", "period"], as_index=False)["score"].mean()
+    spell = np.cumsum(visits[["site", "period"]].diff().ne(0).any(axis=1)) - 1
     last = spells["site"] != spells["site"].shift(-1)
     spells["end"] = np.where(last, len(city.calendar), spells["period"].shift(-1)).astype(int)
     cell = sites["type"].to_numpy()[spells["site"]], sites["area"].to_numpy()[spells["site"]]
-    reported = _spell_reports(city, spells, numbers, found.seen.pattern[cell], found)
+    reported = _spell_reports(city, spells, report_sites, found.seen.pattern[cell], found)
     fed = trials[cell] > 0
     elapsed = np.append(0, np.cumsum(city.calendar.shares()))
     carried = elapsed[spells["end"]] - elapsed[spells["period"]]
@@ -56,15 +67,25 @@ def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Co
     if city.site_reports_only:
         trials[city.inspections["type"], city.inspections["area"]] = 0
         hits = np.minimum(hits, trials)
+    slot_hits, slots = slot_reports(city, hits, trials)
+    covariates, covariate_sd = city.uncertain_design()
     return Counts(
-        city.design(),
-        city.links,
-        city.centres,
-        hits,
-        trials,
-        sites,
-        spells,
-        ancestry(city.hierarchy, city.types),
+        covariates=covariates,
+        covariate_sd=covariate_sd,
+        exposure=city.log_exposure(),
+        links=city.links,
+        centres=city.centres,
+        hits=hits,
+        trials=trials,
+        slot_hits=slot_hits,
+        slots=slots,
+        surveyed=city.inspections_observed,
+        scales=tuple(city.scales().values()) if inspections else (),
+        visits=visits[["site", "score"]].assign(spell=spell),
+        design=visit_design(city, visits, report_sites if reports else np.full_like(report_sites, -1)),
+        sites=sites,
+        spells=spells,
+        ancestry=ancestry(city.hierarchy, city.types),
     )
 
 
@@ -110,17 +131,16 @@ def area_reports(city: "City") -> Reported:
 
 
 def _spell_reports(
-    city: "City", spells: pd.DataFrame, numbers: np.ndarray, pattern: np.ndarray, found: Reported
+    city: "City", spells: pd.DataFrame, site: np.ndarray, pattern: np.ndarray, found: Reported
 ) -> dict[str, np.ndarray]:
     if spells.empty:
         return dict.fromkeys(("hits", "trials", "opening_hits", "opening_trials"), np.zeros(0))
     shares, factor, periods = found.seen.shares, found.seasons.factor[found.seen.types], len(city.calendar)
     elapsed = np.pad(np.cumsum(factor * shares, axis=1), ((0, 0), (1, 0)))
     trials = elapsed[pattern, spells["end"]] - elapsed[pattern, spells["period"]]
-    site = match_reports(city.reports, city.inspections, city.site_shapes, city.match_distances)
     matched = site >= 0
     period = city.calendar.index(city.reports["day"].to_numpy()[matched])
-    keys = distinct(np.searchsorted(numbers, site[matched]) * periods + period)
+    keys = distinct(site[matched] * periods + period)
     site, period = np.divmod(keys, periods)
     spell = np.searchsorted((spells["site"] * periods + spells["period"]).to_numpy(), keys, side="right") - 1
     # A rating is carried forwards only, so reports in periods before a site's first inspection are its area's alone.

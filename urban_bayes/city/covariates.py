@@ -1,6 +1,6 @@
 """The areas' covariates: missing values found and filled, and the z-scores that the model sees."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from urban_bayes.io.limits import MOST_COVARIATES
 from urban_bayes.io.values import Decimal, among, is_code, parse_numbers, quoted
 
 CENSUS_SENTINELS = [-111111111 * digit for digit in (2, 3, 5, 6, 8, 9)]
+MARGIN_SDS = 1.645  # in a 90% margin of error
 RESERVED = ("rating", "area_id", "name", "geometry")
 
 
@@ -51,15 +52,25 @@ def z_scores(covariates: pd.DataFrame, logged: np.ndarray) -> tuple[np.ndarray, 
 
 
 def fill_covariates(
-    areas: pd.DataFrame, names: Sequence[str], logged: Sequence[str], links: np.ndarray
-) -> tuple[pd.DataFrame, list[str]]:
-    """Return the covariates with each gap filled by the mean of its neighbours, and a note for each."""
+    areas: pd.DataFrame, names: Sequence[str], logged: Sequence[str], links: np.ndarray, margins: Mapping[str, str]
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """Return the covariates with each gap filled by the mean of its neighbours, their errors, and a note for each.
+
+    A filled value's error is infinite. The others' come from a column of 90% margins, as the Census gives them.
+    """
     require(len(names) <= MOST_COVARIATES, f"There are {len(names)} covariates, and the limit is {MOST_COVARIATES}.")
     require(len(set(names)) == len(names), f"A covariate is listed twice in {listing(names)}.")
     for name in logged:
         if name not in names:
             raise unknown("covariate to take the log of:", name, names)
-    graph, filled, notes = adjacency(links, len(areas)), {}, []
+    for name, column in margins.items():
+        if name not in names or column not in areas:
+            raise (
+                unknown("covariate", name, names)
+                if name not in names
+                else unknown("column of margins:", column, areas.columns)
+            )
+    graph, filled, errors, notes = adjacency(links, len(areas)), {}, {}, []
     for name in names:
         require(name not in RESERVED, f"A covariate cannot be called {name!r}. Rename it.")
         if name not in areas:
@@ -81,9 +92,35 @@ def fill_covariates(
             reached = missing & (known > 0)
             values[reached] = (graph @ np.nan_to_num(values))[reached] / known[reached]
         filled[name] = np.where(gaps, np.exp(values) if name in logged else values, raw)
+        if gaps.any() or name in margins:
+            margin = (
+                measured(areas[margins[name]], f"the margins of {name!r}").clip(0).fillna(0) if name in margins else 0
+            )
+            errors[name] = np.where(gaps, np.inf, margin / MARGIN_SDS)
         if gaps.any():
             notes.append(
                 f"{name} was missing{' or not positive' if name in logged else ''} for {gaps.sum():,} areas "
                 f"({listing(areas['area_id'][gaps], 4)}) and was filled with the mean of their neighbours."
             )
-    return pd.DataFrame(filled, index=areas.index), notes
+    return pd.DataFrame(filled, index=areas.index), pd.DataFrame(errors), notes
+
+
+def given_errors(design: np.ndarray, errors: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and SD of each true z-score, (area, covariate), given its estimate and standard error.
+
+    Before its own estimate is seen, an area is expected to follow its neighbours and its other covariates. A noisy
+    estimate shrinks towards that, which undoes the flattening of coefficients that noise in a covariate causes.
+    """
+    graph, mean, sd = adjacency(links, len(design)), design.copy(), np.zeros_like(design)
+    for at in np.flatnonzero(errors.any(axis=0)):
+        values, variance, seen = design[:, at], errors[:, at] ** 2, np.isfinite(errors[:, at])
+        around = graph @ values / graph.sum(axis=1)
+        terms = np.column_stack([np.ones(len(values)), around, np.delete(design, at, axis=1)])
+        terms = terms if seen.sum() > 5 * terms.shape[1] else terms[:, :2]
+        expected = terms @ np.linalg.lstsq(terms[seen], values[seen])[0]
+        squares = np.mean((values - expected)[seen] ** 2)
+        prior = max(squares - np.median(variance[seen]), squares / 4, 1e-4)
+        trust = prior / (prior + variance)
+        mean[:, at] = np.where(seen, expected + trust * (values - expected), values)
+        sd[:, at] = np.sqrt(prior * (1 - trust))
+    return mean, sd

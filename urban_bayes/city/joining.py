@@ -1,5 +1,6 @@
 """A specification's covariates, from the areas' file and the tables joined to it."""
 
+import re
 from pathlib import Path
 
 import geopandas as gpd
@@ -15,9 +16,21 @@ from urban_bayes.io.areas import read_areas
 from urban_bayes.io.columns import Names, as_list
 from urban_bayes.io.headers import find_column
 from urban_bayes.io.sources import files_of, within
-from urban_bayes.io.spec import Source, Spec, TableSource
+from urban_bayes.io.spec import Covariate, Source, Spec, TableSource
 from urban_bayes.io.tables import Column, previews, read_table
 from urban_bayes.io.values import clean_ids, positions
+
+# The names that the exposure, and each covariate's margins, get among the areas' columns.
+EXPOSURE, MARGIN = "(exposure)", " (margin)"
+
+
+def _census_margins(names: Names | None) -> list[str]:
+    """Return the columns with the margins of some Census estimates, as B19013_001M has those of B19013_001E."""
+    return [name[:-1] + "M" for name in as_list(names) if re.fullmatch(r"\w+_\d{3,4}P?E", name)]
+
+
+def _margins(covariate: Covariate) -> list[str]:
+    return as_list(covariate.margin) or _census_margins(covariate.column)
 
 
 def paths_of(source: Source, folder: Path) -> list[str]:
@@ -37,7 +50,8 @@ def areas_of(spec: Spec, folder: Path) -> tuple[gpd.GeoDataFrame, list[str]]:
         encoding=source.encoding,
     )
     wanted = [name for each in spec.covariates.values() for name in as_list(each.column) + as_list(each.over)]
-    wanted = list(dict.fromkeys([*wanted, source.population or "population"]))
+    wanted += [name for each in spec.covariates.values() for name in _margins(each) + _census_margins(each.over)]
+    wanted = list(dict.fromkeys([*wanted, source.population or "population", *as_list(spec.exposure)]))
     own = [str(name) for name in areas.columns]
     columns: dict[str, pd.Series] = {}
     notes: list[str] = []
@@ -66,12 +80,22 @@ def areas_of(spec: Spec, folder: Path) -> tuple[gpd.GeoDataFrame, list[str]]:
         else {}
     )
     for name, covariate in spec.covariates.items():
-        value = total(covariate.column, covariate.missing)
+        value, unit = total(covariate.column, covariate.missing), 1.0
         if covariate.over:
-            value = value / total(covariate.over, covariate.missing)
+            unit = total(covariate.over, covariate.missing)
+        values[name] = value / unit
+        if covariate.margin or (_margins(covariate) and set(_margins(covariate)) <= set(columns)):
+            # The Census Bureau's formulas for a sum and for a share.
+            squares = sum(total(each, []).fillna(0) ** 2 for each in _margins(covariate))
+            of_base = values[name] ** 2 * sum(
+                columns[each].fillna(0) ** 2 for each in _census_margins(covariate.over) if each in columns
+            )
+            values[name + MARGIN] = np.sqrt(np.where(squares > of_base, squares - of_base, squares + of_base)) / unit
         if covariate.per_km2:
-            value = value / (shapely.area(in_metres(areas)) / 1e6)
-        values[name] = value
+            size = shapely.area(in_metres(areas)) / 1e6
+            values |= {key: values[key] / size for key in (name, name + MARGIN) if key in values}
+    if spec.exposure:
+        values[EXPOSURE] = total(spec.exposure, [])
     return areas.assign(**{name: value for name, value in values.items() if name not in ("area_id", "geometry")}), notes
 
 

@@ -11,7 +11,7 @@ from pandas.api.types import union_categoricals
 
 from urban_bayes.city.build import assemble
 from urban_bayes.city.city import City
-from urban_bayes.city.joining import areas_of, paths_of
+from urban_bayes.city.joining import EXPOSURE, MARGIN, areas_of, paths_of
 from urban_bayes.city.storage import open_city
 from urban_bayes.errors import listing, require
 from urban_bayes.io.areas import column_of, read_shapes, timezone_of
@@ -83,6 +83,8 @@ def load_city(path: PathLike, data: PathLike | None = None) -> City:
         spec.end,
         period=spec.period,
         log=[name for name, covariate in spec.covariates.items() if covariate.log],
+        exposure=EXPOSURE if spec.exposure else None,
+        margins={name: name + MARGIN for name in spec.covariates if name + MARGIN in areas},
         min_frequency=spec.min_frequency,
         default_points=spec.default_points,
         gaps=[gap.model_dump() for gap in spec.gaps],
@@ -101,7 +103,12 @@ def _type_options(spec: Spec, tables: Sequence[pd.DataFrame]) -> dict[str, Any]:
     flipped = {name for name, source in pairs if source.lower_is_better}
     mixed = flipped & {name for name, source in pairs if not source.lower_is_better}
     require(not mixed, f"The sources of {listing(sorted(mixed))} disagree on lower_is_better.")
+    adjust: dict[str, str | None] = {}
+    for source in spec.inspections:
+        adjust |= source.adjust if isinstance(source.adjust, dict) else dict.fromkeys(as_list(source.adjust)) | adjust
     return {
+        "adjust": adjust,
+        "family": {name: source.family for name, source in pairs if source.family},
         "lower_is_better": sorted(flipped),
         "match_by_distance": sorted({name for name, source in pairs if source.match_by == "distance"}),
         "proactive": sorted({name for name, source in pairs if source.proactive}),

@@ -109,9 +109,12 @@ def check(
     ] = None,
 ) -> None:
     """Show what was read, what was left out and why, and what matched."""
+    from urban_bayes.city.loading import is_saved_city
     from urban_bayes.city.overview import type_overview
     from urban_bayes.cli.printing import say, show
     from urban_bayes.errors import DataWarning, listing
+    from urban_bayes.io.spec import data_folder, read_spec
+    from urban_bayes.io.unwanted import unwanted_advice
 
     require(
         not (save and save.exists() and save.suffix != ".nc"),
@@ -127,6 +130,10 @@ def check(
     say("\nAudit", "bold")
     for line in (*city.audit.lines(), f"Islands: {listing(city.islands, 20)}."):
         say(f"- {line}")
+    for name, scale in city.scales().items():
+        say(f"- {name} has {scale.family} scores.")
+    for line in () if is_saved_city(spec) else unwanted_advice(read_spec(spec), data_folder(spec, data)):
+        say(f"- {line}", "yellow")
     if save:
         say(f"\nWrote {save}")
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from urban_bayes.posterior.fit import Fit
 
 COLOURS = {"pass": "green", "review": "yellow", "fail": "bold red"}
-SHOWN_TYPES, SHOWN_AREAS = 5, 5
+SHOWN_TYPES, SHOWN_AREAS, SHOWN_EFFECTS = 5, 5, 10
 
 
 def plain(value: object) -> str:
@@ -67,6 +67,9 @@ def show_fit(fit: "Fit", k: int | None) -> None:
         "Worst areas: ratings in SDs of a score",
         worst[["type", "name", "mean", "sd", "p_worst", "inspections"]].rename(columns=labels),
     )
+    if len(effects := fit.visit_effects()):
+        largest = effects.loc[effects["mean"].abs().nlargest(SHOWN_EFFECTS).index.sort_values()]
+        show("The largest effects of a visit, against a routine one: SDs of a score", largest.drop(columns="sd"))
     show("Checks", fit.checks())
 
 

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from urban_bayes.city.city import City
-from urban_bayes.decisions.groups import Grouping, covariate_distances, groups_of
-from urban_bayes.decisions.priorities import checked_k, rank_draws, type_position, worst_first
+from urban_bayes.decisions.priorities import checked_k, rank_draws, worst_first
 from urban_bayes.errors import require
 from urban_bayes.evaluation import metrics
 from urban_bayes.evaluation.compare import compare, headline
 from urban_bayes.evaluation.predictions import held_out
 from urban_bayes.posterior.estimates import half_width
 from urban_bayes.posterior.fit import Fit
+from urban_bayes.posterior.groups import Grouping, covariate_distances, groups_of
 
 DISTANCES = ("equal_opportunity", "equalised_odds")
 
@@ -73,7 +73,7 @@ def fairness_audit(
         if isinstance(types, str)
         else types
     ):
-        at, worst = type_position(fit, name), 1.0 * (rank_draws(fit, name) <= k)
+        at, worst = fit.training.position(name), 1.0 * (rank_draws(fit, name) <= k)
         listed, seen = np.argsort(worst_first(fit, name, worst.mean(axis=0))) < k, np.ones(len(ids), bool)
         if observed is not None:
             scores = observed[observed["type"] == name].set_index("area_id")["observed"].reindex(ids).to_numpy()
@@ -116,7 +116,7 @@ def fairness_tradeoff(
 
     Returns a row for each `penalty`, averaged over the rated types. `settings` go to `run_svi`.
     """
-    from urban_bayes.fitting import run_svi
+    from urban_bayes.posterior.fitting import run_svi
 
     rows = []
     for penalty in penalties:

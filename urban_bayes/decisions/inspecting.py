@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from urban_bayes.decisions.priorities import checked_k, type_position
+from urban_bayes.decisions.priorities import checked_k
 from urban_bayes.errors import require
 from urban_bayes.posterior.fit import Fit
 
@@ -29,7 +29,7 @@ def inspect_next(fit: Fit, type: str, budget: int, k: int | None = None, *, site
         `area_id`, `name`, `type`, the rating's `mean` and `sd`, the `inspections` so far, and the `value`: the
         expected fall, in SDs of a score, in the total rating of the listed areas.
     """
-    k, at, training = checked_k(fit, k), type_position(fit, type), fit.training
+    k, at, training = checked_k(fit, k), fit.training.position(type), fit.training
     inhabited = training.inhabited
     require(
         1 <= budget <= inhabited.sum() and sites >= 1,
@@ -52,7 +52,7 @@ def inspect_next(fit: Fit, type: str, budget: int, k: int | None = None, *, site
         along, total = shared[:, best].copy(), variance[best] + error
         covariance = along @ shared
         variance = variance - covariance**2 / total
-        shared -= np.outer(along, covariance) / (total + np.sqrt(total * (total - along @ along)))
+        shared -= np.outer(along, covariance) / (total + np.sqrt(total * max(total - along @ along, 0)))
     areas = pd.DataFrame(training.areas.loc[inhabited, ["area_id", "name"]])
     visits = training.data["inspections"].to_numpy()[at, inhabited]
     return (

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
-from urban_bayes.errors import require, unknown
+from urban_bayes.errors import require
 from urban_bayes.evaluation import metrics
-from urban_bayes.posterior.estimates import Estimates, half_width
+from urban_bayes.posterior.estimates import half_width
 from urban_bayes.posterior.fit import Fit
 
 DRAWS = 1000
@@ -55,13 +55,6 @@ def checked_k(fit: Fit, k: int | None) -> int:
     return int(k)
 
 
-def type_position(fit: Estimates, type: str) -> int:
-    """Return a type's position in a fit."""
-    if type not in fit.training.types:
-        raise unknown("type", type, fit.training.types)
-    return fit.training.types.index(type)
-
-
 def rank_draws(fit: Fit, type: str, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
     """Draw each inhabited area's rank, as (draw, area), where 1 is the worst."""
     require(20 <= draws <= 100_000, "draws must be from 20 to 100,000.")
@@ -73,7 +66,7 @@ def rank_draws(fit: Fit, type: str, draws: int = DRAWS, seed: int = 0) -> np.nda
 
 def worst_first(fit: Fit, type: str, chance: np.ndarray) -> np.ndarray:
     """Order the inhabited areas by their chance of being among the worst, and then by their rating."""
-    return np.lexsort((fit.cells["rating"].to_numpy()[type_position(fit, type), fit.training.inhabited], -chance))
+    return np.lexsort((fit.cells["rating"].to_numpy()[fit.training.position(type), fit.training.inhabited], -chance))
 
 
 def priorities(
@@ -116,10 +109,14 @@ def priorities(
         table = _ranked(fit, name, rank_draws(fit, name, draws, seed), k, prob)
         if threshold is not None:
             require(name in rated, f"{name!r} has no inspections, so it has no units for a threshold.")
-            scale = training.data.isel(type=type_position(fit, name))
+            scale = training.data.isel(type=fit.training.position(name))
             score = threshold * (-1 if scale["lower_is_better"] else 1)
             cut = (score - float(scale["rating_mean"])) / float(scale["rating_sd"])
             table["p_threshold"] = ndtr((cut - table["mean"]) / table["sd"])
+            if name in training.scales and not training.scales[name].linear:  # such a rating is not Normal
+                table["p_threshold"] = pd.Series(
+                    np.mean(fit.rating_draws(name, draws, seed)[:, training.inhabited] < cut, axis=0)
+                )
         return table
 
     with ThreadPoolExecutor(THREADS) as pool, threadpool_limits(1, "blas"):
@@ -129,7 +126,7 @@ def priorities(
 def _ranked(fit: Fit, type: str, ranks: np.ndarray, k: int, prob: float) -> pd.DataFrame:
     """Return one type's rows of `priorities`, from its `rank_draws`."""
     training, ranks = fit.training, np.sort(ranks.T.copy(), axis=1)
-    cells = type_position(fit, type), training.inhabited
+    cells = fit.training.position(type), training.inhabited
     mean, sd = (fit.cells[key].to_numpy()[cells].astype(float) for key in ("rating", "rating_sd"))
     inspections, reports = (training.data[key].to_numpy()[cells] for key in ("inspections", "reports"))
     chance, tail = np.mean(ranks <= k, axis=1), int(ranks.shape[1] * (1 - prob) / 2)

@@ -98,7 +98,7 @@ def covariate_effects(city: "City", *, prob: float = 0.9, method: Any = None, **
         The columns of `coefficients`, with the `model`, "univariate" or "multivariate". A univariate rating
         coefficient is the average over those fits. A posterior's rows say whether it `converged`.
     """
-    from urban_bayes.fitting import run_svi
+    from urban_bayes.posterior.fitting import run_svi
 
     require(city.covariates, "This city has no covariates.")
 

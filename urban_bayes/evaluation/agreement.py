@@ -7,7 +7,7 @@ import pandas as pd
 
 from urban_bayes.errors import require
 from urban_bayes.evaluation import metrics
-from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.estimates import FAR, Estimates
 from urban_bayes.posterior.fit import Fit
 
 
@@ -54,7 +54,7 @@ def agreement(fit: Fit, gnn: Estimates, prob: float = 0.9) -> Agreement:
     coefficients = beside(fit.coefficients(prob), gnn.coefficients(), ["type", "term"], "left")
     inside = coefficients["gnn"].between(coefficients["lower"], coefficients["upper"])
     cells = beside(fit.ratings(prob), gnn.ratings(), ["type", "area_id"], "inner")
-    cells["gnn"] -= cells.groupby("type")["gnn"].transform("mean") * (cells["basis"] != "inspections")
+    cells["gnn"] -= cells.groupby("type")["gnn"].transform("mean") * ~cells["basis"].isin(["inspections", FAR])
     cells["outside"] = ~cells["gnn"].between(cells["lower"], cells["upper"])
 
     def correlation(pair: pd.DataFrame) -> float:

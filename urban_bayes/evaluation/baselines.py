@@ -106,7 +106,7 @@ def _kriging(training: Training) -> Estimates:
             centres, data["score"].to_numpy()[kind], data["sites"].to_numpy()[kind], trends
         )
         noise.append(error)
-    sds = {"between": noise, "within": np.zeros(len(noise)), "passing": np.zeros(len(noise))}
+    sds = {"between": noise, "within": np.zeros(len(noise))}
     terms = {name: (("rated_type",), values) for name, values in sds.items()}
     return _result(
         training,

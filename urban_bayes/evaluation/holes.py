@@ -12,7 +12,7 @@ from urban_bayes.city.collapse import report_periods
 from urban_bayes.city.gaps import Gap
 from urban_bayes.errors import require
 from urban_bayes.evaluation.partial_convolution import fill_by_convolution
-from urban_bayes.fitting import run_svi
+from urban_bayes.posterior.fitting import run_svi
 
 MOST_AREAS, MOST_VALUES = 5000, 50_000_000
 

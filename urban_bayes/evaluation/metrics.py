@@ -7,6 +7,8 @@ bootstrap replicate. An undefined metric is NaN.
 import numpy as np
 from scipy.special import ndtr
 
+from urban_bayes.posterior.groups import quantile_groups
+
 BINS = 10
 
 
@@ -45,11 +47,6 @@ def top_k(predicted: np.ndarray, observed: np.ndarray, k: int, weights: np.ndarr
     if k >= len(predicted):
         return np.full(len(weights), np.nan)
     return np.sum(weights * among_worst(predicted, k, weights) * among_worst(observed, k, weights), axis=1) / k
-
-
-def quantile_groups(values: np.ndarray, count: int) -> np.ndarray:
-    """Number the quantile groups from 0. Equal values share a group."""
-    return np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
 
 
 def calibration_error(predicted: np.ndarray, observed: np.ndarray, weights: np.ndarray) -> np.ndarray:

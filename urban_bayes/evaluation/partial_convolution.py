@@ -13,7 +13,7 @@ import optax
 from jax import Array
 
 from urban_bayes.inference.device import compiled
-from urban_bayes.model.likelihoods import bernoulli_rows
+from urban_bayes.model.distributions import bernoulli_rows
 
 # Each layer looks at the cell, its neighbours, and the periods this far before and after.
 DILATIONS = (1, 2, 4, 8, 1)

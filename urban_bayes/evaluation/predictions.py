@@ -91,6 +91,12 @@ def from_estimates(model: Estimates, test: City, scale: pd.DataFrame, targets: T
     sd = np.full(targets.rating.shape, np.nan)
     if model.has_intervals:
         between, within, passing = model.noise_variances().reindex(types).to_numpy().T[..., None]
+        if "between" in cells:  # grades and counts vary more in some areas than in others
+            local = cells[["between", "within"]].reindex(rated_type=types)
+            between, within = (
+                np.where(np.isnan(local[key]), each, local[key])
+                for key, each in (("between", between), ("within", within))
+            )
         errors = passing + between * targets.between + within * targets.within
         sd = stretch * np.sqrt(cells["rating_sd"].to_numpy() ** 2 + errors)
     reported = np.isin(types, np.array(model.training.types)[model.training.reported])[:, None]

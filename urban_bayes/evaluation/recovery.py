@@ -26,7 +26,11 @@ def beside_truth(result: Estimates, truth: Truth, prob: float = 0.9) -> pd.DataF
     scale = result.training.data[["rating_mean", "rating_sd"]].to_pandas().reindex(cells["type"]).set_index(cells.index)
     # A fit to part of the inspections has z-scores of its own.
     value = ((cells["score"] - scale["rating_mean"]) / scale["rating_sd"]).fillna(cells["value"])
-    group = np.where(cells["basis"] != "inspections", GROUPS[3], np.where(cells["inspections"] > 0, *GROUPS[1:3]))
+    group = np.where(
+        ~cells["type"].isin(np.array(result.training.types)[result.training.rated]),
+        GROUPS[3],
+        np.where(cells["inspections"] > 0, *GROUPS[1:3]),
+    )
     return cells.assign(value=value, group=group)
 
 

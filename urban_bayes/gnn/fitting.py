@@ -8,13 +8,13 @@ from scipy.special import expit
 
 from urban_bayes.city.city import City
 from urban_bayes.errors import require
-from urban_bayes.fitting import computing_on, record
 from urban_bayes.gnn.loss import collapsed_rows
 from urban_bayes.gnn.network import convolution_graph
 from urban_bayes.gnn.settings import GnnSettings
 from urban_bayes.gnn.training import train
 from urban_bayes.inference.device import find_device
 from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.fitting import fitting_on, record
 from urban_bayes.posterior.labelling import coefficient_bases
 from urban_bayes.posterior.points import by_reports, point_estimates
 from urban_bayes.posterior.training import variant_counts
@@ -31,7 +31,7 @@ def fit_gnn(city: City, *, seed: int = 0, progress: bool | None = None, **settin
     chosen: GnnSettings = from_keywords(GnnSettings, settings)
     counts, training = variant_counts(city, chosen.variant, seed)
     rows, device = collapsed_rows(counts, city.calendar.shares().sum()), find_device(chosen.device)
-    with progress_bar("Training the GNN", progress) as report, computing_on(device):
+    with progress_bar("Training the GNN", progress) as report, fitting_on(device):
         found = train(rows, convolution_graph(city.edges, len(city.areas)), chosen, seed, report)
     require(np.isfinite(found.losses).all(), "The GNN's loss overflowed. Lower learning_rate.")
 

@@ -10,8 +10,8 @@ from jax import Array
 
 from urban_bayes.city.counts import Counts
 from urban_bayes.gnn.settings import GnnSettings
-from urban_bayes.model.inputs import AnyArray, padded_size, sited_types
-from urban_bayes.model.likelihoods import bernoulli_rows
+from urban_bayes.model.arrays import AnyArray, padded_size
+from urban_bayes.model.distributions import bernoulli_rows
 
 BATCH_ROWS = 16_000
 
@@ -52,7 +52,7 @@ def collapsed_rows(counts: Counts, window_periods: float) -> Rows:
     mean = counts.cell_sums(spells, spells["periods"] * spells["score"]) / np.where(periods > 0, periods, 1)
     squares = spells["periods"] @ (spells["score"] - mean[spells["type"], spells["area"]]) ** 2
     # Where reports cannot be matched to sites, the rated unit is the area, as in the paper's section 4.
-    sited = sited_types(counts)
+    sited = counts.sited()
     kind, area = np.nonzero((periods > 0) & ~sited[:, None])
     whole = pd.DataFrame(
         {

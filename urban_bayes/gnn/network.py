@@ -9,7 +9,7 @@ from jax import Array
 from scipy import sparse
 
 from urban_bayes.city.adjacency import adjacency
-from urban_bayes.model.inputs import AnyArray
+from urban_bayes.model.arrays import AnyArray
 
 Weights = dict[str, AnyArray]
 SLOTS = 8

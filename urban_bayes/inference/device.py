@@ -1,8 +1,10 @@
 """Where a fit runs, and the JAX settings that hold only while it does."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import jax
@@ -19,6 +21,8 @@ CPU_OPTIONS: dict[str, Any] = {
 }
 if jax.__version_info__ < (0, 11):  # its default code generator and fused reductions are each twice as slow
     CPU_OPTIONS |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_experimental_ynn_fusion_type": ""}
+# NumPyro keeps its handlers in one global stack, so fits on different threads take turns.
+_ONE_FIT = threading.RLock()
 
 
 def find_device(name: DeviceName) -> Any:
@@ -39,9 +43,10 @@ def describe(device: Any) -> str:
 
 
 @contextmanager
-def running_on(device: Any) -> Iterator[None]:
+def computing_on(device: Any) -> Iterator[None]:
     """Use a device in full float32: recent GPUs would otherwise round matrix products to TF32."""
     with (
+        _ONE_FIT,
         jax.default_device(device),
         jax.default_matmul_precision("highest"),
         jax.enable_x64(False),
@@ -54,29 +59,43 @@ def _in_use() -> Any:
     return jax.config.values["jax_default_device"] or jax.devices()[0]
 
 
+@cache
+def _known_options() -> dict[str, Any]:
+    """Return the options that this JAX knows. One that it has dropped would fail every compilation."""
+
+    def known(options: dict[str, Any]) -> bool:
+        try:
+            jax.jit(lambda: 0, compiler_options=options).lower().compile()
+        except (RuntimeError, ValueError):
+            return False
+        return True
+
+    return (
+        CPU_OPTIONS if known(CPU_OPTIONS) else {name: each for name, each in CPU_OPTIONS.items() if known({name: each})}
+    )
+
+
 class Compiled:
     """A jitted function, with the compiler options that suit the device in use."""
 
-    def __init__(self, function: Callable[..., Any], static: Sequence[str]) -> None:
-        self.on_cpu = jax.jit(function, static_argnames=static, compiler_options=CPU_OPTIONS)
-        self.elsewhere = jax.jit(function, static_argnames=static)
+    def __init__(self, function: Callable[..., Any], static: Sequence[str] = ()) -> None:
+        self.jitted = cache(
+            lambda cpu: jax.jit(function, static_argnames=static, compiler_options=_known_options() if cpu else None)
+        )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._jitted()(*args, **kwargs)
+        return self.jitted(_in_use().platform == "cpu")(*args, **kwargs)
 
     def ahead(self, pool: Executor, *args: Any, **kwargs: Any) -> Future[Callable[..., Any]]:
         """Compile on another thread. The tracing stays on this one, since NumPyro's handlers are global."""
-        lowered, device = self._jitted().lower(*args, **kwargs), _in_use()
+        device = _in_use()
+        lowered = self.jitted(device.platform == "cpu").lower(*args, **kwargs)
 
         def compile_there() -> Callable[..., Any]:
             with jax.default_device(device):
                 return lowered.compile()
 
         return pool.submit(compile_there)
-
-    def _jitted(self) -> Any:
-        device = _in_use()
-        return self.on_cpu if device.platform == "cpu" else self.elsewhere
 
 
 def compiled(*static: str) -> Callable[[Callable[..., Any]], Compiled]:

@@ -1,19 +1,25 @@
-"""The same model by the No-U-Turn sampler."""
+"""The same model by the No-U-Turn sampler.
+
+With plenty of data the posterior is hundreds of times narrower in some directions than in others, and those directions
+mix many sites, so a diagonal mass matrix cannot undo them. The fitted guide can: it is a smooth, one-to-one map from
+noise to the latent sites. The sampler runs on that noise, under the model's exact density (Hoffman and others'
+NeuTra, 2019). A poor guide would only slow it down.
+"""
 
 from functools import partial
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpyro.infer import MCMC, NUTS, init_to_median
+from numpyro.infer import MCMC, NUTS
+from numpyro.infer.util import log_density
 
-from urban_bayes.inference.device import compiled
-from urban_bayes.inference.packing import Packed
-from urban_bayes.inference.posterior import Moments, Posterior, add_batch, collect
-from urban_bayes.model.inputs import Inputs
-from urban_bayes.model.urban import urban
-from urban_bayes.settings import ModelSettings, NutsSettings
+from urban_bayes.inference.draws import Posterior
+from urban_bayes.inference.program import Inputs
+from urban_bayes.inference.svi import STEPS, Approximation, standard_normals
+from urban_bayes.settings import NutsSettings
 
 
 class NutsRun(NamedTuple):
@@ -23,18 +29,19 @@ class NutsRun(NamedTuple):
     diverging: np.ndarray
 
 
-def fit_nuts(
-    data: Inputs, patterns: np.ndarray, model: ModelSettings, settings: NutsSettings, seed: int, progress: bool
-) -> NutsRun:
+def fit_nuts(guide: Approximation, settings: NutsSettings, progress: bool) -> NutsRun:
     """Run the chains one after another."""
-    data = jax.device_put(data)
+
+    def potential(inputs: Inputs, position: Array, noise: Array) -> Array:
+        log_ratio = log_density(guide.program.guided_model, (inputs, noise), {}, {"position": position})[0]
+        return jnp.sum(noise**2) / 2 - log_ratio
+
     kernel = NUTS(
-        partial(urban, settings=model),
+        potential_fn=partial(potential, guide.inputs, guide.position),
         target_accept_prob=settings.target_accept,
         max_tree_depth=settings.max_tree_depth,
-        # From a rough start or with long first steps, a chain can stick where the logits are clipped.
-        init_strategy=init_to_median(num_samples=201),
-        step_size=0.003,
+        step_size=0.02,
+        adapt_mass_matrix=False,  # the noise is already scaled, and better than a short warm-up could do it
     )
     # lax.map compiles the sampler once, where NumPyro's sequential chains compile it for each.
     method = "sequential" if progress else lambda chain: partial(jax.lax.map, chain)
@@ -46,24 +53,7 @@ def fit_nuts(
         chain_method=method,
         progress_bar=progress,
     )
-    mcmc.run(jax.random.key(seed), data)
-    posterior = summarise(mcmc.get_samples(), seed, patterns, data, model)
-    return NutsRun(posterior, np.asarray(mcmc.get_extra_fields(group_by_chain=True)["diverging"]))
-
-
-def summarise(
-    samples: dict[str, Array], seed: int, patterns: np.ndarray, data: Inputs, model: ModelSettings
-) -> Posterior:
-    """Boil down any sampler's draws of the model's latent sites."""
-    batch = partial(_batch, samples=samples, patterns=patterns, data=data, settings=model)
-    return collect(batch, len(samples["b"]), seed, data, model)
-
-
-@compiled("settings")
-def _batch(
-    moments: Moments, noise: Array, samples: dict[str, Array], patterns: Array, data: Inputs, settings: ModelSettings
-) -> tuple[Moments, Packed]:
-    def latents(index: Array, _: Array) -> tuple[dict[str, Array], Array]:
-        return {name: values[index] for name, values in samples.items()}, jax.numpy.zeros(())
-
-    return add_batch(moments, noise, latents, len(samples["b"]), patterns, data, settings)
+    first = standard_normals(guide.seed, STEPS, 10**6, (settings.chains, guide.program.noise_size))
+    mcmc.run(jax.random.key(guide.seed), init_params=first if settings.chains > 1 else first[0])
+    noise = np.asarray(mcmc.get_samples())
+    return NutsRun(guide.draws(len(noise), noise), np.asarray(mcmc.get_extra_fields(group_by_chain=True)["diverging"]))

@@ -1,142 +1,146 @@
 """Stochastic variational inference: rounds of steps, until the answers stop moving."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
-from jax import Array
 
-from urban_bayes.inference.densities import guide_draw
-from urban_bayes.inference.device import compiled
-from urban_bayes.inference.noise import STEPS, noise_size, standard_normals
-from urban_bayes.inference.packing import Packed
-from urban_bayes.inference.patchy import Patches
-from urban_bayes.inference.posterior import BATCH, Moments, Posterior, add_batch, batch_shape, collect, no_moments
-from urban_bayes.inference.start import warm_start
-from urban_bayes.inference.step import CHUNK, Chunk, first_state, run_chunk
-from urban_bayes.model.inputs import Inputs
-from urban_bayes.model.terms import sizes_of
-from urban_bayes.settings import MOST_LOST, ModelSettings, SviSettings
+from urban_bayes.inference.draws import BATCH, Posterior, Totals, collect
+from urban_bayes.inference.guide import first_messages
+from urban_bayes.inference.leave_out import units_of
+from urban_bayes.inference.program import CHUNK, Frame, Inputs, program_for
+from urban_bayes.model.arrays import padded
+from urban_bayes.model.guide.rough_fit import RoughFit
+from urban_bayes.model.observe.scores import Scores
+from urban_bayes.model.observe.site_reports import SiteReports
+from urban_bayes.model.urban import Model
+from urban_bayes.settings import MOST_LOST, SviSettings
 
 Report = Callable[[int, int], None]
 COEFFICIENTS = ("alpha", "theta", "pooled_alpha", "pooled_theta")
-# How far a single coefficient may move, and the ELBO for each observed cell, as multiples of the tolerance.
-LARGEST_DRIFT, ELBO_DRIFT = 3.5, 0.1
+# How far a single coefficient may move, as a multiple of the tolerance.
+LARGEST_DRIFT = 3.5
+STEPS, DRAWS = range(2)
+
+
+def standard_normals(seed: int, use: int, index: int, shape: tuple[int, int]) -> np.ndarray:
+    """Return a fit's `index`th block of noise for its `STEPS` or its `DRAWS`.
+
+    JAX's generator would be compiled into every kernel that uses a draw. NumPy's costs no compilation, is faster
+    on a CPU, and runs while a GPU works.
+    """
+    return np.random.Generator(np.random.SFC64([seed, use, index])).standard_normal(shape, np.float32)
+
+
+class Approximation:
+    """A model with its guide, on the device. `position` is the guide's, once it has been fitted."""
+
+    def __init__(self, model: Model, fit: RoughFit, seed: int) -> None:
+        starts, self.seed, self.units = first_messages(model, fit), seed, units_of(fit.counts)
+        frame = Frame.of(starts)
+        self.inputs, self.padded_units = jax.device_put((Inputs(model, frame), padded(self.units, 256)))
+        self.program, self.position = program_for(self.inputs, starts, self.padded_units), np.zeros_like(frame.origin)
+        self.optimiser = jax.device_put(self.program.first_state(self.position))
+        self.program.compile(self.inputs, self.optimiser, self.padded_units)
+
+    def step(self, index: int) -> tuple[Any, Any]:
+        """Start a chunk of steps. Return its mean position, and the steps lost so far, once the device has them."""
+        noise = standard_normals(self.seed, STEPS, index, (CHUNK // 2, self.program.noise_size))
+        self.optimiser, mean = self.program.stepping(jax.block_until_ready(self.optimiser), noise, self.inputs)
+        return mean, self.optimiser[1][1].lost
+
+    def draws(self, size: int, given: np.ndarray | None = None) -> Posterior:
+        """Draw from the guide or, with `given` noise for the fitted sites, from wherever that came from."""
+        position = jax.device_put(self.position)
+
+        def batch(totals: Totals, index: int) -> Any:
+            noise = standard_normals(self.seed, DRAWS, index, (BATCH, self.program.draw_noise_size))
+            if given is not None:
+                rows = given[index * BATCH :][:BATCH]
+                noise[: len(rows), : rows.shape[1]] = rows
+            totals = jax.block_until_ready(totals)  # at most two batches' noise at a time
+            return self.program.drawing(totals, noise, np.int32(size), position, self.padded_units, self.inputs)
+
+        found = collect(batch, size, self.inputs.model)
+        found.draws["log_likelihood"] = found.draws["log_likelihood"][:, : len(self.units)]
+        return found
+
+    def work(self) -> int:
+        """Return about how many terms a step adds up."""
+        model = self.inputs.model
+        scores, sites = model.find(Scores), model.find(SiteReports)
+        visits = sum(3 * len(each.site) for each in scores.rows) if scores else 0
+        return model.layout.sizes.types * model.layout.sizes.areas + visits + (sites.rows.trials.size if sites else 0)
+
+    def default_draws(self) -> int:
+        """Return 1,000, or fewer where each takes long."""
+        return 1000 if self.work() < 100_000 else 400 if self.work() < 400_000 else 200
 
 
 class SviRun(NamedTuple):
-    """The posterior, a row of `history` for each chunk and any check after it, and whether the last check passed."""
+    """A row of `history` for each chunk and any check after it, and whether the last check passed."""
 
-    posterior: Posterior
     history: pd.DataFrame
     converged: bool
 
 
-def fit_svi(
-    data: Inputs,
-    patterns: np.ndarray,
-    model: ModelSettings,
-    settings: SviSettings,
-    seed: int,
-    report: Report = lambda *_: None,
-) -> SviRun:
+def fit_svi(guide: Approximation, settings: SviSettings, report: Report = lambda *_: None) -> SviRun:
     """Fit the guide. `report` hears the steps taken and the steps planned.
 
     The answers come from an average of the iterates, which cancels most of their noise. At each check, the
     average over the last third of the steps is compared with that over the middle third, on the same random
     numbers and in posterior SDs.
     """
-    start = warm_start(data, model)
-    carry, steps = first_state(start)
-    first, noise_shape = carry.messages, (CHUNK // 2, noise_size(sizes_of(data, model)))
-    observed = int(np.count_nonzero(data.trials) + np.count_nonzero(data.inspections.sites.sum(axis=1)))
-    work = data.hits.size + data.site_reports.hits.size
-    carry, patches, data, patterns = jax.device_put((carry, start.patches, data, patterns))
-    with ThreadPoolExecutor(2) as pool:  # the shorter program compiles while the longer is traced
-        noises = [jax.ShapeDtypeStruct(shape, np.float32) for shape in (batch_shape(data, model), noise_shape)]
-        drawing = _batch.ahead(
-            pool, no_moments(data), noises[0], first, np.int32(0), patterns, patches, data, settings=model
-        )
-        stepping = run_chunk.ahead(pool, carry, noises[1], steps, patches, data, settings=model)
-    chunks: list[Chunk] = []
+    chunks: list[tuple[Any, Any]] = []
 
-    def means(begin: int, end: int) -> list[np.ndarray]:
-        return [np.asarray(chunk.mean) for chunk in chunks[begin:end]]
-
-    def draws(begin: int, end: int, size: int = BATCH) -> Posterior:
-        messages = first.holding(np.mean(means(begin, end), axis=0))
-        arguments = jax.device_put((messages, np.int32(size), patterns, patches, data))
-        return collect(lambda *state: drawing.result()(*state, *arguments), size, seed, data, model)
+    def average(begin: int, end: int) -> Approximation:
+        guide.position = np.mean([np.asarray(mean) for mean, _ in chunks[begin:end]], axis=0)
+        return guide
 
     # Where steps are cheap, take more of them before the first check: they buy a little precision.
     most = -(-settings.max_steps // CHUNK)
-    planned, history = min(most, int(np.clip(2.4e6 // work, 6, 30))), []
+    planned, history = min(most, int(np.clip(2.4e6 // guide.work(), 6, 30))), []
     while True:
         while len(chunks) < planned:
-            rates = steps * np.float32(max(0.2 / (1 + 0.35 * len(chunks)), 0.03))
-            noise = standard_normals(seed, STEPS, len(chunks), noise_shape)  # while the last chunk runs
-            jax.block_until_ready(carry)
             report(len(chunks) * CHUNK, planned * CHUNK)
-            carry, chunk = stepping.result()(carry, noise, rates, patches, data)
-            chunks.append(chunk)
-        cut = 2 * planned // 3
-        row = _drift(
-            draws(min(planned // 3, max(cut - 1, 0)), max(cut, 1)), draws(cut, planned), len(data.sited), observed
-        )
-        row["lost"] = float(np.mean(jax.device_get([chunk.lost for chunk in chunks[planned // 3 :]])))
+            chunks.append(guide.step(len(chunks)))
+        third, cut = planned // 3, 2 * planned // 3
+        before = average(min(third, max(cut - 1, 0)), max(cut, 1)).draws(BATCH)
+        row = _drift(before, average(cut, planned).draws(BATCH), np.asarray(guide.inputs.model.layout.rated_at))
+        lost = [0, *(int(count) for _, count in chunks)]
+        row["lost"] = (lost[-1] - lost[third]) / (CHUNK * (planned - third))
         history.append({"step": planned * CHUNK, **row})
-        limits = {"coefficients": 1, "ratings": 1, "largest": LARGEST_DRIFT, "elbo_change": ELBO_DRIFT}
+        limits = {"coefficients": 1, "ratings": 1, "largest": LARGEST_DRIFT}
         still = all(row[name] <= limit * settings.tolerance for name, limit in limits.items())
         stuck = row["lost"] > MOST_LOST
         converged = planned >= 3 and still and not stuck
         if converged or stuck or planned == most:
-            size = settings.draws or (1000 if work < 200_000 else 200)
             report(planned * CHUNK, planned * CHUNK)
-            path = pairwise([first.vector, *means(0, planned)])
-            movement = [np.sqrt(np.mean(((new - old) / steps) ** 2)) for old, new in path]
+            average(planned // 2, planned)
+            path = pairwise([0 * guide.position, *(np.asarray(mean) for mean, _ in chunks)])
+            movement = [np.sqrt(np.mean((new - old) ** 2)) for old, new in path]
             every = pd.DataFrame({"step": CHUNK * (np.arange(planned) + 1), "movement": movement})
-            return SviRun(draws(planned // 2, planned, size), every.merge(pd.DataFrame(history), "left"), converged)
+            return SviRun(every.merge(pd.DataFrame(history), "left"), converged)
         planned = min(most, planned * 3 // 2)
 
 
-def _drift(before: Posterior, after: Posterior, rated: int, observed: int) -> dict[str, float]:
+def _drift(before: Posterior, after: Posterior, rated: np.ndarray) -> dict[str, float]:
     """Measure how far the answers moved, in posterior SDs. A value that is not finite fails every limit."""
+    names = COEFFICIENTS if "alpha" in after.draws else ["beta", "mu"] if len(rated) else ["effects", "exposure"]
 
     def coefficients(posterior: Posterior) -> np.ndarray:
-        return np.hstack(
-            [posterior.draws[name].reshape(BATCH, -1) for name in (COEFFICIENTS if rated else ["effects"])]
-        )
+        watched = [*(posterior.draws[name] for name in names), *posterior.draws["extras"].values()]
+        return np.hstack([each.reshape(BATCH, -1) for each in watched])
 
-    moved = np.abs(coefficients(after).mean(axis=0) - coefficients(before).mean(axis=0)) / coefficients(after).std(
-        axis=0
-    )
+    moved = np.abs(coefficients(after).mean(axis=0) - coefficients(before).mean(axis=0))
+    moved /= coefficients(after).std(axis=0) + 1e-12
     cells = ((after.mean["rating"] - before.mean["rating"]) / after.sd["rating"]) ** 2
-    elbo, earlier = float(after.draws["elbo"].mean()), float(before.draws["elbo"].mean())
+    parts = cells[rated], np.delete(cells, rated, axis=0)
     return {
-        "elbo": elbo,
-        "elbo_change": abs(elbo - earlier) / (observed + 1000),
         "coefficients": float(np.sqrt(np.mean(moved**2))),
-        "largest": float(moved.max() if rated else np.quantile(moved, 0.99)),
-        "ratings": float(np.sqrt(np.max([part.mean() for part in np.split(cells, [rated]) if part.size]))),
+        "largest": float(moved.max() if len(moved) < 200 else np.quantile(moved, 0.99)),
+        "ratings": float(np.sqrt(np.max([part.mean() for part in parts if part.size]))),
     }
-
-
-@compiled("settings")
-def _batch(
-    moments: Moments,
-    noise: Array,
-    messages: Packed,
-    size: Array,
-    patterns: Array,
-    patches: Patches | None,
-    data: Inputs,
-    settings: ModelSettings,
-) -> tuple[Moments, Packed]:
-    def latents(_: Array, noise: Array) -> tuple[dict[str, Array], Array]:
-        return guide_draw(messages, noise, patches, data, settings)
-
-    return add_batch(moments, noise, latents, size, patterns, data, settings)

@@ -87,4 +87,5 @@ class InspectionColumns(ReportColumns):
 
     rating: Names = "rating"
     scores: dict[str, float] | None = None
+    adjust: Names | dict[str, str] | None = None
     score_range: tuple[float, float] | None = None

@@ -23,9 +23,14 @@ from urban_bayes.io.guessing import (
 from urban_bayes.io.headers import NOT_A_NAME
 from urban_bayes.io.layers import SHAPE
 from urban_bayes.io.sources import DATA_FILES, data_files, is_litter
+from urban_bayes.io.unwanted import unwanted_rows
 from urban_bayes.io.values import PRIVATE, clean_id, id_key
 
 MOST_LABELS = 30
+MOVES_A_SCORE = re.compile(
+    r"inspector|sanitarian|officer|(inspection|visit|insp)[\W_]?(type|kind|reason|purpose)|^(kind|purpose)$",
+    re.IGNORECASE,
+)
 
 
 def draft_spec(paths: Sequence[Path], folder: Path, encoding: str = "utf-8") -> str:
@@ -51,7 +56,7 @@ def draft_spec(paths: Sequence[Path], folder: Path, encoding: str = "utf-8") -> 
     population = guess("population", areas)
     for group in _sources([each for each in samples if each is not chosen]):
         rows, where = group[0].rows, _where(group, folder)
-        shared = {name: len(ids & {id_key(clean_id(each)) for each in rows[name].dropna()}) for name in rows}
+        shared = {name: len(ids & {id_key(clean_id(each)) for each in rows[name][:2000].dropna()}) for name in rows}
         key = max(shared, key=shared.__getitem__) if any(shared.values()) else guess("area_id", rows)
         if key and not group[0].has_polygons and is_table_of_areas(rows, key):
             tables += ["", "[[tables]]", *where, f"id = {_toml(key)}"]
@@ -149,13 +154,23 @@ def _event_table(sample: Sample, where: list[str], area_id: str | None) -> list[
     ]
     lines += [*_place(rows, area_id), *_keys(rows, ["site_id", "id"])]
     if not inspections:
-        count = guess("count", rows)
-        return lines + [f"drop = {{ {_toml(count)} = [0] }} # a row that counts no report is none"] * bool(count)
-    rating = guess("rating", rows)
+        dropped = {each.column: (each.labels, each.kind) for each in unwanted_rows(rows)}
+        dropped |= {count: (["0"], "a row that counts no report")} if (count := guess("count", rows)) else {}
+        return lines + [f"drop.{_toml(name)} = {_toml(labels)} # {kind}" for name, (labels, kind) in dropped.items()]
+    rating, kind = guess("rating", rows), guess("type", rows)
+    adjust = [
+        name
+        for name in rows
+        if MOVES_A_SCORE.search(name)
+        and name not in (rating, kind)
+        and 1 < rows[name].nunique() <= max(20, len(rows) / 5)
+    ]
     lines += [
         f"rating = {_toml(rating or 'TODO')}",
         "lower_is_better = false # TODO: true for a count of violations",
-        "proactive = false # TODO: true if some inspections answer complaints",
+        f"adjust = {_toml(adjust)} # columns that move a score"
+        if adjust
+        else '# adjust = ["COLUMN"] # the inspector, or the kind of visit',
         '# keep = { COLUMN = ["label"] }',
     ]
     if rating and not is_numeric(rows[rating]):

@@ -37,6 +37,7 @@ def wanted_columns(columns: ReportColumns) -> dict[str, Column]:
         wanted["id0"] = Column(("id", OPEN311["id"]), "text", required=False)
     lists = {"type": columns.type, "site_id": columns.site_id, "id": columns.id, "hierarchy": columns.hierarchy}
     lists |= {"keep": list(columns.keep), "drop": list(columns.drop), "rating": getattr(columns, "rating", None)}
+    lists["adjust"] = as_list(getattr(columns, "adjust", None))
     kinds: dict[str, Kind] = {"id": "text", "keep": "literal", "drop": "literal", "rating": "literal"}
     for key, names in lists.items():
         wanted |= {f"{key}{at}": Column(name, kinds.get(key, "label")) for at, name in enumerate(as_list(names))}

@@ -71,7 +71,7 @@ def samples_of(path: Path, encoding: str) -> list[Sample]:
         names = layer_names(path) if suffix_of(path) in (".gpkg", ".gdb", ".sqlite") else []
     samples = []
     for layer in names if names[1:] else [None]:
-        tables = previews(path, encoding, layer=layer)
+        tables = previews(path, encoding, 20_000, layer)
         for sheet, rows in tables.items():
             rows = rows.loc[:, ~rows.columns.duplicated() & (rows.columns != "")]
             samples.append(Sample(path, rows, sheet if len(tables) > 1 else None, layer, encoding))

@@ -30,7 +30,9 @@ def write_groups(
         f"/{name}": {
             key: {"zlib": True, "complevel": 1}
             for key, each in group.items()
-            if each.dtype.kind in "iub" and each.size > 1000
+            if each.dtype.kind in "iub"
+            and each.size > 1000
+            and "factor" not in each.dims  # random numbers do not shrink
         }
         for name, group in groups.items()
     }

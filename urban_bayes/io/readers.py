@@ -30,6 +30,7 @@ TALLY = "urban_bayes.tally"
 FORMS = {"date": "datetime64[s]"} | dict.fromkeys(("lon", "lat", "rating"), "float64")
 FORMS |= dict.fromkeys(("type", "area_id", "site_id"), "category")
 NOTES = "urban_bayes.notes"
+ADJUSTED = "urban_bayes.adjust"
 LEVEL = "level_"
 
 
@@ -59,7 +60,7 @@ def read_inspections(source: Source, **columns: Any) -> pd.DataFrame:
     """Read inspections, like `read_reports` and with a `rating`.
 
     `rating` names a column, or several to add up. `scores` maps their labels to numbers, and a label that
-    it lacks is an error.
+    it lacks is an error. The columns in `adjust` are kept, for `build_city`.
     """
     return read_events(source, validate(InspectionColumns, columns, "read_inspections"))
 
@@ -74,7 +75,12 @@ def tidied(source: Source, columns: ReportColumns, timezone: str | None = None) 
         return read_events(source, columns, timezone)
     needed = ["date", "type", *(["rating"] if isinstance(columns, InspectionColumns) else [])]
     rows = source[[name for name in FORMS if name in source and (name != "rating" or name in needed)]]
-    whole = {*needed, "lon", "lat"} <= set(rows) and "geometry" not in source and rows[needed].notna().all(axis=None)
+    whole = (
+        not getattr(columns, "adjust", None)
+        and {*needed, "lon", "lat"} <= set(rows)
+        and "geometry" not in source
+        and rows[needed].notna().all(axis=None)
+    )
     if whole and all(str(kind) == FORMS[name] for name, kind in rows.dtypes.items()):
         return rows.reset_index(drop=True)
     return read_events(source, columns, timezone)
@@ -101,6 +107,13 @@ def read_events(source: Source, columns: ReportColumns, timezone: str | None = N
         {"date": _dates(table, columns, places, timezone), "type": types_of(table, columns), **places}, copy=False
     )
     tidy = tidy.assign(**{f"{LEVEL}{at + 1}": part for at, part in enumerate(numbered(table.rows, "hierarchy"))})
+    adjust = getattr(columns, "adjust", None)
+    for name, levels in zip(as_list(adjust), numbered(table.rows, "adjust"), strict=True):
+        require(
+            name not in (*FORMS, "id", "day", "area", "site", "x", "y"),
+            f"A column in adjust cannot be called {name!r}. Rename it.",
+        )
+        tidy[name] = levels
     if "id0" in table.rows:
         tidy["id"] = joined(table.rows, "id")
     tidy = tally.without(tidy, tidy["date"].isna(), "without a readable date")
@@ -117,6 +130,7 @@ def read_events(source: Source, columns: ReportColumns, timezone: str | None = N
     if table.skipped:
         notes.append(f"These hold other tables, and were not read: {', '.join(table.skipped)}.")
     tidy.attrs |= {TALLY: dict(tally), NOTES: [*earlier.get(NOTES, []), *notes]}
+    tidy.attrs |= {ADJUSTED: adjust} if adjust else {}
     return tidy
 
 

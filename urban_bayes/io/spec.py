@@ -13,7 +13,7 @@ from urban_bayes.io.dates import Period
 from urban_bayes.io.files import PathLike
 from urban_bayes.io.validation import validate
 from urban_bayes.io.values import Decimal
-from urban_bayes.settings import ModelSettings, SviSettings
+from urban_bayes.settings import FamilyName, ModelSettings, SviSettings
 
 
 class Download(Strict):
@@ -82,6 +82,7 @@ class Covariate(Strict):
     over: Names | None = None
     per_km2: bool = False
     log: bool = False
+    margin: Names | None = None
     missing: list[float] = Field(default_factory=list)
 
 
@@ -93,6 +94,7 @@ class InspectionSource(InspectionColumns, Source):
     """Files of inspections."""
 
     lower_is_better: bool = False
+    family: FamilyName | None = None
     proactive: bool = False
     same_day: Literal["each", "mean", "min"] = "each"
     match_by: Literal["id", "distance"] = "id"
@@ -116,6 +118,8 @@ class Spec(Strict):
     start: datetime.date | None = None
     end: datetime.date | None = None
     period: Period | None = None
+    exposure: str | None = None
+    adjust: Names | dict[str, str] | None = None
     match_distance: float = 30.0
     min_frequency: float = 0.0
     default_points: bool = True
@@ -148,6 +152,16 @@ class Spec(Strict):
         if not self.reports and not self.inspections:
             raise ValueError("it needs a [[reports]] or an [[inspections]] table")
         return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _adjust_every_source(cls, values: Any) -> Any:
+        """At the top level, `adjust` is the default of each source of inspections."""
+        sources = values.get("inspections", [])
+        if "adjust" not in values or not isinstance(sources, list | dict):
+            return values
+        listed = [sources] if isinstance(sources, dict) else sources
+        return values | {"inspections": [{"adjust": values["adjust"]} | each for each in listed]}
 
     def settings(self) -> dict[str, Any]:
         """Return the keywords for `run_svi`."""

@@ -4,12 +4,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
-from scipy.special import betaln, expit, ndtr
+from scipy.special import betaln, expit
 
 from urban_bayes.city.adjacency import adjacency
 from urban_bayes.city.counts import Counts
 from urban_bayes.errors import listing
+from urban_bayes.inference.draws import Posterior
 from urban_bayes.posterior.estimates import NO_RATINGS
 from urban_bayes.posterior.training import Training
 from urban_bayes.settings import MOST_LOST
@@ -34,6 +34,14 @@ class Smooth(NamedTuple):
     rating: np.ndarray
     logit: np.ndarray
     rough: np.ndarray
+
+    @classmethod
+    def of(cls, found: Posterior, counts: Counts) -> "Smooth":
+        """Take them from a posterior."""
+        rating = np.full(counts.hits.shape, np.nan)
+        rating[counts.rated] = found.mean.get("smooth_rating", np.nan)
+        rough = found.draws.get("rough", np.ones((1, len(rating)))).mean(axis=0)[:, None].astype(float)
+        return cls(rating, found.mean.get("smooth_logit", np.zeros_like(rating)), rough)
 
 
 def grade(value: float, review: float, fail: float) -> Grade:
@@ -60,8 +68,7 @@ def svi_convergence(history: pd.DataFrame, converged: bool, tolerance: float) ->
     return Check(
         "convergence",
         "fail",
-        f"Not converged: {moved}. The largest move was {last['largest']:.2f}, and the ELBO's was "
-        f"{last['elbo_change']:.3f} for each cell. Raise max_steps.",
+        f"Not converged: {moved}. The largest move was {last['largest']:.2f}. Raise max_steps.",
     )
 
 
@@ -101,31 +108,23 @@ def identification(training: Training, bases: np.ndarray) -> Check:
     return Check("identification", "pass", "Reports at inspected sites separate conditions from willingness to report.")
 
 
-def predictive_fit(
-    training: Training, counts: Counts, smooth: Smooth, cells: xr.Dataset, posterior: xr.Dataset
-) -> Check:
-    """Compare replicates with the data: the share of areas with no report, and the spread of sites' scores."""
+def predictive_fit(training: Training, counts: Counts, smooth: Smooth) -> list[Check]:
+    """Compare replicates with the data in the share of areas that have no report."""
+    if not counts.reported.any():
+        return []
     gaps, types = {}, np.array(training.types)
     chance, strength = expit(smooth.logit.astype(float)).clip(1e-9, 1 - 1e-9), smooth.rough**-2
     yes, no = strength / (1 - chance), strength / chance
-    silent = np.exp(betaln(yes, no + counts.trials) - betaln(yes, no))
+    silent = np.exp(betaln(yes, no + counts.slot_trials) - betaln(yes, no))
     for kind in np.flatnonzero(counts.reported):
         seen = counts.trials[kind] > 0
-        expected, found = silent[kind, seen].mean(), np.mean(counts.hits[kind, seen] == 0)
+        expected, found = silent[kind, seen].mean(), np.mean(counts.slot_hits[kind, seen] == 0)
         label = f"{found:.0%} of areas had no {types[kind]} report, against {expected:.0%} in replicates"
         gaps[label] = abs(found - expected) - 2 * np.sqrt(expected * (1 - expected) / seen.sum())
-    for kind, sites in counts.sites.groupby("type"):
-        between, within = (float(posterior[name].sel(rated_type=types[kind]).mean()) for name in ("between", "within"))
-        mean, sd = (cells[name].to_numpy()[kind, sites["area"]] for name in ("rating", "rating_sd"))
-        tail = ndtr(-np.abs(sites["score"] - mean) / np.sqrt(sd**2 + between**2 + within**2 / sites["visits"]))
-        found = np.mean(tail > 0.05)
-        gaps[f"90% intervals hold {found:.0%} of {types[kind]} sites' scores"] = abs(found - 0.9) - 2 * np.sqrt(
-            0.09 / len(sites)
-        )
     worst = max(gaps, key=gaps.__getitem__)
     verdict = grade(gaps[worst], 0.08, 0.2)
-    advice = "" if verdict == "pass" else " Look for a gap in the feed, or for scores that are nearly all alike."
-    return Check("predictive fit", verdict, f"The largest mismatch: {worst}.{advice}")
+    advice = "" if verdict == "pass" else " Look for a gap in the feed."
+    return [Check("predictive fit", verdict, f"The largest mismatch: {worst}.{advice}")]
 
 
 def spatial_residuals(training: Training, counts: Counts, smooth: Smooth) -> Check:
@@ -134,12 +133,14 @@ def spatial_residuals(training: Training, counts: Counts, smooth: Smooth) -> Che
         adjacency(counts.links, len(training.areas)),
         expit(smooth.logit.astype(float)).clip(1e-9, 1 - 1e-9),
     )
-    binomial = np.where(counts.trials > 0, counts.trials, np.nan) * chance * (1 - chance)
+    binomial = np.where(counts.trials > 0, counts.slot_trials, np.nan) * chance * (1 - chance)
     sites = training.data["sites"].to_numpy()
     residuals = {
-        "reports": (counts.hits - counts.trials * chance) / np.sqrt(binomial * (1 + binomial * smooth.rough**2)),
+        "reports": (counts.slot_hits - counts.slot_trials * chance)
+        / np.sqrt(binomial * (1 + binomial * smooth.rough**2)),
         "ratings": (training.data["score"].to_numpy() - smooth.rating) / np.sqrt(0.1 + 1 / np.maximum(sites, 1)),
     }
+    residuals["ratings"][counts.design.effects["type"]] = np.nan  # there the raw scores hold the visits' effects too
     found = {}
     for what, values in residuals.items():
         seen = np.isfinite(values).astype(float)
@@ -165,9 +166,9 @@ def spatial_residuals(training: Training, counts: Counts, smooth: Smooth) -> Che
 def saturation(training: Training, counts: Counts) -> Check:
     """Find types that are reported in nearly every period, where the worst areas all look alike."""
     period, seen = training.calendar.period, counts.trials > 0
-    share = np.sum(seen & (counts.hits >= 0.9 * counts.trials), axis=1) / np.maximum(seen.sum(axis=1), 1)
+    share = np.sum(seen & (counts.slot_hits >= 0.9 * counts.slot_trials), axis=1) / np.maximum(seen.sum(axis=1), 1)
     if share.max() <= 0.1:
-        return Check("saturation", "pass", f"No type is reported in nine {period}s out of ten in over 10% of areas.")
+        return Check("saturation", "pass", "No type is reported so often that the worst areas look alike.")
     names = listing(np.array(training.types)[np.argsort(-share)][: np.sum(share > 0.1)], 4)
     advice = "" if period == "day" else ' Use a shorter period, such as "day".'
     return Check(

@@ -14,6 +14,7 @@ from urban_bayes.io.files import PathLike
 from urban_bayes.posterior.training import Training
 
 Units = Literal["z", "inspector"]
+FAR = "far from inspections"
 NO_RATINGS = (
     "No inspections were used, so conditions cannot be told apart from willingness to report: the ratings only "
     "rank areas by their reports, the covariates' coefficients mix both, and the rating coefficient is unknown."
@@ -101,14 +102,15 @@ class Estimates:
             The probability in the central interval.
         units
             "z" is SDs of the type's scores, where higher is better. An unrated type is relative to the city's
-            mean, on the rated types' typical scale. "inspector" is the inspector's own scale and direction,
-            and leaves out the unrated types, which have none.
+            mean, on the rated types' typical scale. "inspector" is the expected score of a routine visit, on the
+            inspector's own scale and in its direction. It leaves out the unrated types, which have none.
 
         Returns
         -------
         DataFrame
             `area_id`, `type`, `mean`, `sd`, `lower`, `upper`, the area's `name`, how many `inspections` it had,
-            and the type's `basis`: "inspections", "borrowed coefficients", "reports only" or "no data".
+            and its `basis`: "inspections", "far from inspections" where there is none within two borders,
+            "borrowed coefficients", "reports only" or "no data".
         """
         if units not in ("z", "inspector"):
             raise unknown("units", units, ("z", "inspector"))
@@ -116,29 +118,61 @@ class Estimates:
         if not rated.any():
             require(units == "z", "No inspections were used, so there are no inspector's units.")
             warnings.warn(NO_RATINGS, DataWarning, stacklevel=2)
-        mean, unit = self.cells["rating"].to_numpy().astype(float), np.ones((len(rated), 1))
-        if units == "inspector":
-            unit = data["rating_sd"].to_numpy()[:, None]
-            mean = (data["rating_mean"].to_numpy()[:, None] + unit * mean) * np.where(data["lower_is_better"], -1, 1)[
-                :, None
-            ]
-        columns = {"mean": mean}
+        columns = {"mean": self.cells["rating"].to_numpy().astype(float)}
         if self.has_intervals:
-            sd = unit * self.cells["rating_sd"].to_numpy()
-            columns |= {"sd": sd, "lower": mean - half_width(prob) * sd, "upper": mean + half_width(prob) * sd}
+            ends = np.array([-1.0, 1.0])[:, None] * half_width(prob)
+            lower, upper = np.stack([self.ratings_at(at, ends) for at in range(len(rated))], axis=1)
+            columns |= {"sd": self.cells["rating_sd"].to_numpy().astype(float), "lower": lower, "upper": upper}
+            columns["mean"] = np.stack([self._on_scale(at, row) for at, row in enumerate(columns["mean"])])
+        if units == "inspector":
+            columns = self._in_inspectors_units(columns)
         table = self.training.cell_table(**columns, inspections=data["inspections"].to_numpy(), basis=self.bases())
-        return table if units == "z" else table[np.repeat(rated, mean.shape[1])].reset_index(drop=True)
+        if "far" in self.cells:
+            far = np.zeros(data["inspections"].shape, bool)
+            far[rated] = self.cells["far"]
+            table["basis"] = table["basis"].mask(far.ravel(), FAR)
+        return table if units == "z" else table[np.repeat(rated, data.sizes["area"])].reset_index(drop=True)
+
+    def ratings_at(self, position: int, standard: np.ndarray) -> np.ndarray:
+        """Return a type's ratings at these standard normal deviates of their posterior, (..., area)."""
+        name = self.training.types[position]
+        if name in self.training.scales and not (scale := self.training.scales[name]).linear:
+            mean, sd = (self.cells[key].sel(rated_type=name).to_numpy() for key in ("link", "link_sd"))
+            return scale.from_link(mean + sd * standard)
+        mean, sd = (self.cells.variables[key].values[position] for key in ("rating", "rating_sd"))
+        return self._on_scale(position, mean + sd * standard)
+
+    def _on_scale(self, position: int, ratings: np.ndarray) -> np.ndarray:
+        scale = self.training.scales.get(self.training.types[position])
+        return ratings if scale is None else ratings.clip(float(scale.z(scale.lowest)), float(scale.z(scale.highest)))
+
+    def _in_inspectors_units(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        mean, unit, flipped = (
+            self.training.data[key].to_numpy()[:, None] for key in ("rating_mean", "rating_sd", "lower_is_better")
+        )
+        # Rounded, so that the end of a scale is not passed by a last digit.
+        scores = {
+            key: 0 + np.round((mean + unit * each) * np.where(flipped, -1, 1), 12) for key, each in columns.items()
+        }
+        if self.has_intervals:
+            lower, upper = scores["lower"], scores["upper"]
+            scores |= {"sd": unit * columns["sd"], "lower": np.minimum(lower, upper), "upper": np.maximum(lower, upper)}
+        return scores
 
     def noise_variances(self) -> pd.DataFrame:
         """Return each type's score variance `between` sites, `within` a site, and `passing` with time.
 
-        An unrated type has the rated types' average.
+        An unrated type has the rated types' average. Only a fit by version 0.1.0 has any that passes.
         """
         names = ["between", "within", "passing"]
         if names[0] not in self.posterior:
             return pd.DataFrame(np.nan, self.training.types, names)
-        noise = (self.posterior[names] ** 2).mean(("chain", "draw")).to_pandas()
-        return noise.reindex(self.training.types).fillna(noise.mean())
+        noise = (
+            (self.posterior[[name for name in names if name in self.posterior]] ** 2)
+            .mean(("chain", "draw"))
+            .to_pandas()
+        )
+        return noise.reindex(self.training.types).fillna(noise.mean()).reindex(columns=names, fill_value=0.0)
 
     def bases(self) -> np.ndarray:
         """Say what each type's ratings rest on."""

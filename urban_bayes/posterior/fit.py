@@ -1,16 +1,18 @@
 """A posterior."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
+from scipy.special import betaincinv, ndtr
 
-from urban_bayes.errors import unknown
-from urban_bayes.posterior import to_arviz
+from urban_bayes.errors import require
+from urban_bayes.posterior import maps, to_arviz
 from urban_bayes.posterior.checks import Check
-from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.estimates import Estimates, half_width
 from urban_bayes.posterior.filling import fill_gaps
 
 
@@ -19,6 +21,7 @@ class Fit(Estimates):
     """What `run_svi` and `run_nuts` return: the three tables with intervals, draws, and checks."""
 
     graded: tuple[Check, ...] = ()
+    densities: xr.Dataset = field(default_factory=xr.Dataset)
 
     @property
     def converged(self) -> bool:
@@ -29,12 +32,16 @@ class Fit(Estimates):
         """Return each `check`, its `grade` ("pass", "review" or "fail") and the `detail`."""
         return pd.DataFrame(self.graded, columns=list(Check._fields))
 
-    def to_arviz(self) -> Any:
-        """Return `posterior`, `posterior_predictive` and `observed_data`, in the installed ArviZ's container.
+    def to_arviz(self, prior: bool = True) -> Any:
+        """Return the fit in the installed ArviZ's container.
+
+        Its groups are `posterior` (with `rating`), `posterior_predictive`, `observed_data`, `log_likelihood` and
+        `log_prior`, and with `prior`, which takes some seconds, `prior` and `prior_predictive`. It stays under about
+        500 MB: a large city gets fewer predictive draws, and the ratings of its rated and busiest types only.
 
         R-hat and ESS say nothing about SVI's draws, which are independent by construction: see `checks`.
         """
-        return to_arviz.container(self)
+        return to_arviz.container(self, prior)
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """Return ArviZ's summary of the demographic coefficients, with highest-density intervals."""
@@ -48,25 +55,61 @@ class Fit(Estimates):
         """
         return fill_gaps(self, prob, types)
 
+    def grades(self, prob: float = 0.9) -> pd.DataFrame:
+        """Return each grade's share of an area's routine visits, for the types with binary or ordinal scores.
+
+        The columns are `area_id`, `type`, `grade` (the inspector's own number), `mean`, `sd`, `lower`, `upper`
+        and `name`.
+        """
+        training = self.training
+        flipped = training.data["lower_is_better"].to_series()
+        labels = [
+            (name, 0 + (-each if flipped[name] else each))
+            for name, scale in training.scales.items()
+            for each in scale.grades
+        ]
+        require(labels, "No type in this fit has binary or ordinal scores.")
+        mean, sd = (self.cells[key].to_numpy().astype(float).ravel() for key in ("share", "share_sd"))
+        mean = mean.clip(1e-9, 1 - 1e-9)
+        size = np.maximum(mean * (1 - mean) / (sd**2 + 1e-18) - 1, 0.1)  # of the Beta distribution with those moments
+        lower, upper = (betaincinv(size * mean, size * (1 - mean), ndtr(sign * half_width(prob))) for sign in (-1, 1))
+        table = pd.DataFrame(labels, columns=["type", "grade"]).merge(
+            pd.DataFrame(training.areas[["area_id", "name"]]), "cross"
+        )
+        return table[["area_id", "type", "grade"]].assign(
+            mean=mean, sd=sd, lower=lower, upper=upper, name=table["name"]
+        )
+
+    def visit_effects(self, prob: float = 0.9) -> pd.DataFrame:
+        """Return how each inspector, kind of visit and reason for a visit moves a score, against a routine visit.
+
+        The columns are `type`, `column`, `level`, the number of `visits`, and `mean`, `sd`, `lower` and `upper` in
+        SDs of a score for an average area, where higher is better.
+        """
+        tails, effects = ndtr(half_width(prob) * np.array([-1, 1])), self.training.effects
+        if effects.empty:
+            return effects.assign(**dict.fromkeys(("mean", "sd", "lower", "upper"), np.nan))
+        draws = self.posterior["visit_effect"].to_numpy().astype(float).reshape(-1, len(effects))
+        lower, upper = np.quantile(draws, tails, axis=0)
+        return effects.assign(mean=draws.mean(axis=0), sd=draws.std(axis=0), lower=lower, upper=upper)
+
     def rating_draws(self, type: str, size: int = 1000, seed: int = 0) -> np.ndarray:
         """Draw whole maps of one type's ratings, as (draw, area).
 
-        Each area has its posterior mean and SD. The errors that many areas share, through the covariates and
-        the broad spatial patterns, come from the stored factors, and the rest is independent.
+        The draws are joint over areas and, with the same `size` and `seed`, over types. So a sum over a district,
+        or an index over several types, has the posterior's spread.
         """
-        shared, rng = self.shared_errors(type), np.random.default_rng(seed)
-        mean, sd = (self.cells[key].sel(type=type).to_numpy() for key in ("rating", "rating_sd"))
-        own = np.sqrt(sd**2 - np.sum(shared**2, axis=0)) * rng.standard_normal((size, len(mean)), np.float32)
-        return mean + rng.standard_normal((size, len(shared)), np.float32) @ shared + own
+        at = self.training.position(type)
+        errors, own_share = (self.cells[key][at].to_numpy() for key in ("errors", "own_share"))
+        return self.ratings_at(at, maps.standard_draws(errors, own_share, size, seed, at))
 
     def shared_errors(self, type: str) -> np.ndarray:
         """Return S (factor, area), where S'S is the covariance that different areas' ratings share."""
-        if type not in self.training.types:
-            raise unknown("type", type, self.training.types)
-        cells = self.cells[["factors", "patterns", "rating_sd"]].sel(type=type)
-        shared = cells["factors"].to_numpy() @ cells["patterns"].to_numpy()
-        # A well inspected area is pinned down, whatever the patterns around it do.
-        return shared * np.minimum(1, 0.9 * cells["rating_sd"].to_numpy() / (np.linalg.norm(shared, axis=0) + 1e-12))
+        cells = self.cells[["errors", "own_share", "rating_sd"]].isel(type=self.training.position(type))
+        return (
+            maps.shared_factors(cells["errors"].to_numpy(), cells["own_share"].to_numpy())
+            * cells["rating_sd"].to_numpy()
+        )
 
     def __repr__(self) -> str:
         concerns = ", ".join(f"{each.check} ({each.grade})" for each in self.graded if each.grade != "pass")

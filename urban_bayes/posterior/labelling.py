@@ -1,98 +1,108 @@
-"""From the model's arrays to labelled ones, in the city's order of types and areas."""
+"""From the model's arrays to labelled ones."""
+
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from urban_bayes.city.adjacency import adjacency
 from urban_bayes.city.counts import Counts
-from urban_bayes.inference.posterior import Posterior
-from urban_bayes.model.inputs import sited_types, type_order
-from urban_bayes.posterior.checks import Smooth
+from urban_bayes.inference.draws import Posterior
+from urban_bayes.posterior.maps import stored_errors
 from urban_bayes.posterior.training import CELL, Training
+
+Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+RATED_CELL = ("rated_type", "area")
+# An area is far from any inspection if none is within this many borders of it.
+NEAR = 2
 
 
 def coefficient_bases(counts: Counts) -> np.ndarray:
     """Say what teaches each type's coefficients, or "" if it has none of its own."""
     if not counts.rated.any():
         return np.where(counts.reported, "reports only", "")
-    return np.where(counts.rated & counts.reported, np.where(sited_types(counts), "sites", "areas"), "")
+    return np.where(counts.rated & counts.reported, np.where(counts.sited(), "sites", "areas"), "")
 
 
-def label_cells(
-    found: Posterior, training: Training, counts: Counts, slots: np.ndarray, patterns: np.ndarray
-) -> tuple[xr.Dataset, Smooth]:
-    """Return the cells that a fit keeps, and the smooth parts that only its checks need."""
-    back = np.argsort(type_order(counts))
-
-    def cells(values: np.ndarray) -> np.ndarray:
-        return np.pad(values, ((0, len(back) - len(values)), (0, 0)), constant_values=np.nan)[back][:, slots]
-
-    mean, sd = (
-        {name: cells(values) for name, values in group.items() if name not in ("propensity", "attribution")}
-        for group in (found.mean, found.sd)
-    )
-    weights = found.draws["weights"].swapaxes(0, 1)[back]
-    factors = (weights - weights.mean(axis=1, keepdims=True)) / np.sqrt(np.float32(weights.shape[1] - 1))
-    if not counts.rated.any():  # minus the logit of a report has no scale of its own
+def label_cells(found: Posterior, training: Training, counts: Counts, borders: np.ndarray) -> xr.Dataset:
+    """Return the cells that a fit keeps."""
+    mean, sd, types, rated = dict(found.mean), dict(found.sd), np.array(training.types), counts.rated
+    errors, own_share = stored_errors(found.draws["maps"], mean["rating"], sd["rating"], found.rough_sd)
+    if not rated.any():  # minus the logit of a report has no scale of its own
         unit = np.sqrt(np.mean(mean["rating"] ** 2 + sd["rating"] ** 2, axis=1, keepdims=True))
-        mean["rating"], sd["rating"], factors = (mean["rating"] / unit, sd["rating"] / unit, factors / unit[..., None])
-    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {name: (CELL, mean[name]) for name in sd} | {
-        f"{name}_sd": (CELL, values) for name, values in sd.items()
-    }
-    variables |= {
-        "factors": (("type", "factor", "pattern"), factors),
-        "patterns": (("pattern", "area"), patterns[1:, slots].astype(np.float32)),
-        "attribution": (("type", "covariate"), found.mean["attribution"][back, : len(training.covariates)]),
+        mean["rating"], sd["rating"] = mean["rating"] / unit, sd["rating"] / unit
+    variables: Variables = {
+        "errors": (("type", "factor", "area"), errors),
+        "own_share": (CELL, own_share),
+        "attribution": (("type", "covariate"), mean["attribution"]),
         "coefficient_basis": (("type",), coefficient_bases(counts)),
     }
-    if (taught := counts.rated & counts.reported).any():
-        rows = np.append(True, taught[counts.rated])
-        variables["reporter"] = (("reporter",), np.append("pooled", np.array(training.types)[taught]))
-        for name, group in (("propensity", found.mean), ("propensity_sd", found.sd)):
-            variables[name] = (("reporter", "area"), group["propensity"][rows][:, slots])
-    smooth = Smooth(
-        mean["smooth_rating"], mean["smooth_logit"], found.draws["rough"].mean(axis=0)[back, None].astype(float)
-    )
-    return xr.Dataset(variables, training.data.coords), smooth
+
+    def add(name: str, dims: tuple[str, ...], rows: np.ndarray | slice = slice(None)) -> None:
+        for label, group in ((name, mean), (f"{name}_sd", sd)):
+            variables[label] = (dims, group.get(name, np.nan * group["rating"])[rows])
+
+    for name in ("rating", "logit", "chance"):
+        add(name, CELL)
+    if rated.any():
+        near, graph = (
+            1.0 * (training.data["inspections"].to_numpy()[rated] > 0),
+            adjacency(borders, len(training.areas)),
+        )
+        for _ in range(NEAR):
+            near += near @ graph
+        variables |= {"rated_type": (("rated_type",), types[rated]), "far": (RATED_CELL, near == 0)}
+        variables |= {name: (RATED_CELL, mean[name]) for name in ("between", "within")}
+        add("link", RATED_CELL)
+    if "share" in mean:
+        add("share", ("grade", "area"))
+    if (taught := rated & counts.reported).any():
+        variables["reporter"] = (("reporter",), np.append("pooled", types[taught]))
+        add("propensity", ("reporter", "area"), np.append(True, taught[rated]))
+    return xr.Dataset(variables, training.data.coords)
 
 
-def label_draws(draws: dict[str, np.ndarray], training: Training, counts: Counts, chains: int) -> xr.Dataset:
+def label_draws(draws: dict[str, Any], training: Training, counts: Counts, chains: int) -> xr.Dataset:
     """Return the terms that the data inform, over chain and draw."""
     types, rated, taught = np.array(training.types), counts.rated, coefficient_bases(counts) != ""
-    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
-    if not rated.any():
-        effects = draws["effects"][:, taught]
-        variables = {"theta": (("type", "covariate"), effects), "pooled_theta": (("covariate",), effects.mean(axis=1))}
+    variables: Variables = {}
+    if rated.any():
+        variables |= {
+            name: (("rated_type",), draws[name]) for name in ("between", "within", "mu", "selection") if name in draws
+        }
+        variables["beta"] = (("rated_type", "covariate"), draws["beta"])
     else:
-        variables = {name: (("rated_type",), draws[name]) for name in ("between", "within", "passing")}
-        variables |= {
-            "mu": (("rated_type",), draws["mu"][..., 0]),
-            "beta": (("rated_type", "covariate"), draws["beta"]),
-        }
-    if rated.any() and counts.reported.any():
-        variables |= {
-            "pooled_alpha": ((), draws["pooled_alpha"][:, 0]),
-            "pooled_theta": (("covariate",), draws["pooled_theta"]),
-        }
-        variables |= {name: ((), draws[name][:, 0]) for name in ("alpha_spread", "theta_spread")}
-    if rated.any() and taught.any():
+        variables["theta"] = (("type", "covariate"), draws["effects"][:, taught])
+        variables["pooled_theta"] = (("covariate",), draws["pooled_effects"][:, 1:-1])
+    if "alpha" in draws:
+        variables |= {name: ((), draws[name]) for name in ("pooled_alpha", "alpha_spread", "theta_spread")}
+        variables["pooled_theta"] = (("covariate",), draws["pooled_theta"])
+    if "alpha" in draws and taught.any():
         own = taught[rated]
-        variables |= {
-            "alpha": (("type",), draws["alpha"][:, own, 0]),
-            "area_slope": (("type",), draws["slope"][:, own]),
-        }
+        variables |= {"alpha": (("type",), draws["alpha"][:, own]), "area_slope": (("type",), draws["slope"][:, own])}
         variables["theta"] = (("type", "covariate"), draws["theta"][:, own])
-    size = len(draws["rough"]) // chains
-    return xr.Dataset(
-        {
-            name: (("chain", "draw", *dims), values.reshape(chains, size, *values.shape[1:]))
-            for name, (dims, values) in variables.items()
-            if training.covariates or "covariate" not in dims
-        },
-        {
-            "chain": range(chains),
-            "draw": range(size),
-            "type": types[taught],
-            "rated_type": types[rated],
-            "covariate": np.array(training.covariates, str),
-        },
-    )
+    if "pooled_effects" in draws and counts.exposure.any():
+        variables["pooled_exposure"] = ((), draws["pooled_effects"][:, -1])
+    if "visit_effect" in draws:
+        kind = np.cumsum(rated)[counts.design.effects["type"]] - 1
+        variables["visit_effect"] = (("effect",), draws["visit_effect"] * draws["unit"][:, kind])
+    variables = {name: each for name, each in variables.items() if training.covariates or "covariate" not in each[0]}
+    for name, values in draws["extras"].items():
+        variables[name] = (tuple(f"{name}_dim_{at}" for at in range(values.ndim - 1)), values)
+    coords = {"type": types[taught], "rated_type": types[rated], "covariate": np.array(training.covariates, str)}
+    return _over_chains(variables, chains, len(draws["log_likelihood"])).assign_coords(coords)
+
+
+def label_densities(draws: dict[str, Any], units: np.ndarray, chains: int) -> xr.Dataset:
+    """Return each draw's log likelihood by unit, and the log densities of the top priors."""
+    variables: Variables = {f"log_prior_{name}": ((), values) for name, values in draws["log_prior"].items()}
+    variables["log_likelihood"] = (("unit",), draws["log_likelihood"])
+    return _over_chains(variables, chains, len(draws["log_likelihood"])).assign_coords(unit=units)
+
+
+def _over_chains(variables: Variables, chains: int, size: int) -> xr.Dataset:
+    shaped = {
+        name: (("chain", "draw", *dims), values.reshape(chains, size // chains, *values.shape[1:]))
+        for name, (dims, values) in variables.items()
+    }
+    return xr.Dataset(shaped, {"chain": range(chains), "draw": range(size // chains)})

@@ -7,9 +7,8 @@ import pandas as pd
 from scipy.special import expit
 
 from urban_bayes.city.city import City
-from urban_bayes.city.counts import Counts
+from urban_bayes.city.counts import FEWEST_SITE_HITS, Counts
 from urban_bayes.city.sites import BY_DISTANCE
-from urban_bayes.model.inputs import FEWEST_SITE_HITS
 from urban_bayes.posterior.checks import Check, Grade
 
 FACTORS = (0.5, 2.0, 4.0)

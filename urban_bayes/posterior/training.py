@@ -14,7 +14,8 @@ from urban_bayes.city.calendar import Calendar
 from urban_bayes.city.city import City
 from urban_bayes.city.counts import Counts
 from urban_bayes.city.covariates import z_scores
-from urban_bayes.errors import require
+from urban_bayes.city.scales import Scale
+from urban_bayes.errors import require, unknown
 from urban_bayes.settings import Variant
 
 CELL = ("type", "area")
@@ -30,15 +31,20 @@ class Training:
         For each (type, area): `hits`, `trials`, `reports`, `inspections`, `sites`, their mean z-`score`, and
         whether the cell's `reports_observed` and `inspections_observed`. For each type: `rating_mean`,
         `rating_sd` and `lower_is_better`. For each covariate: `covariate_mean`, `covariate_sd` and `logged`.
+    scales
+        Each rated type's scale and family.
+    effects
+        The `type`, `column`, `level` and `visits` of each effect that a visit may have.
     """
 
     name: str
     simulated: bool
-    map_key: str
     calendar: Calendar
     audit: Audit
     areas: gpd.GeoDataFrame
     data: xr.Dataset
+    scales: dict[str, Scale]
+    effects: pd.DataFrame
 
     @property
     def types(self) -> list[str]:
@@ -75,6 +81,12 @@ class Training:
         """The share of the window in which each (type, area)'s reports fell in a gap."""
         observed = self.data["observed_share"].to_numpy().sum(axis=1) / self.calendar.shares().sum()
         return np.round(1 - observed, 9)[self.data["pattern"].to_numpy()] * self.reported[:, None]
+
+    def position(self, type: str) -> int:
+        """Return a type's position."""
+        if type not in self.types:
+            raise unknown("type", type, self.types)
+        return self.types.index(type)
 
     def has_map(self, areas: gpd.GeoDataFrame) -> bool:
         """Say whether some areas are these: the same ids in the same places."""
@@ -153,6 +165,8 @@ def _training_of(city: City, counts: Counts, kept: np.ndarray) -> Training:
             "observed_share": (("exposure", "period"), seen.shares),
             "season": (("type", "period"), seasons.factor[kept]),
             "season_log_sd": (("type", "period"), seasons.log_sd[kept]),
+            "exposure": ("area", counts.exposure),
+            "ancestry": (("type", "group"), counts.ancestry),
             "links": (("link", "end"), counts.links),
         },
         coords={
@@ -161,4 +175,7 @@ def _training_of(city: City, counts: Counts, kept: np.ndarray) -> Training:
             "covariate": np.array(city.covariates, str),
         },
     )
-    return Training(city.name, city.simulated, city.map_key(), city.calendar, city.audit, city.areas, data)
+    scales = dict(zip(scale.index[counts.rated], counts.scales, strict=True))
+    effects = counts.design.effects[["type", "column", "level", "visits"]]
+    effects = effects.assign(type=scale.index[effects["type"]])
+    return Training(city.name, city.simulated, city.calendar, city.audit, city.areas, data, scales, effects)

@@ -16,6 +16,7 @@ from urban_bayes.report.findings import type_order
 from urban_bayes.report.page import all_priorities, write_report
 
 MOST_FIELDS = 1980  # SQLite allows 2,000 columns
+OPTIONAL_FILES = ("gnn.nc", "comparison.csv", "visit_effects.csv", "grades.csv")
 MEASURES = ("mean", "lower", "upper", "p_worst")
 
 
@@ -29,8 +30,8 @@ def write_outputs(
 ) -> list[Path]:
     """Write `fit.nc`, the CSV tables, `ratings.gpkg` and `report.html`, and return their paths.
 
-    Earlier files are replaced only once all the new ones are written, and an earlier run's `gnn.nc` and
-    `comparison.csv` move to the subfolder `earlier`. The tables of a fit that did not
+    Earlier files are replaced only once all the new ones are written, and an earlier run's other files, such as
+    `comparison.csv`, move to the subfolder `earlier`. The tables of a fit that did not
     converge have a `converged` column that says so.
     """
     k = checked_k(fit, k)
@@ -50,7 +51,9 @@ def write_outputs(
         ),
         "checks": fit.checks(),
     }
-    with staged(folder, outdated=("gnn.nc", "comparison.csv")) as scratch:
+    tables |= {"visit_effects": fit.visit_effects()} if len(fit.training.effects) else {}
+    tables |= {"grades": fit.grades()} if "share" in fit.cells else {}
+    with staged(folder, outdated=OPTIONAL_FILES) as scratch:
         fit.save(scratch / "fit.nc")
         for name, table in tables.items():
             write_csv(table if fit.converged else table.assign(converged=False), scratch / f"{name}.csv")

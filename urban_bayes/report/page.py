@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from importlib.resources import files
 from typing import Any
 
@@ -89,6 +90,7 @@ def write_report(
         drawing=drawing,
         forest=_forest(fit, gnn),
         fairness=_fairness(fit, k),
+        visit_effects=_largest_effects(fit),
         has_gnn=gnn is not None,
         comparison=None if comparison is None else _comparison(comparison),
         data=_data(fit, by_type, k) | {"centres": drawing.centres},
@@ -98,6 +100,30 @@ def write_report(
     )
     with atomic(path) as scratch:
         scratch.write_text(page, encoding="utf-8", newline="\n")
+
+
+def _largest_effects(fit: Fit) -> list[dict[str, Any]]:
+    """Return the kinds of visit that move a score, and the range over a column with many levels.
+
+    Such a column is likely to name inspectors, and the page is meant to be handed on.
+    """
+    rows = []
+    for (kind, column), part in fit.visit_effects().groupby(["type", "column"], sort=False):
+        if len(part) <= 8 and not re.search("inspector|officer|sanitarian", column, re.IGNORECASE):
+            ranges = [f"{row.mean:+.2f} ({row.lower:+.2f} to {row.upper:+.2f})" for row in part.itertuples()]
+            rows += part.assign(effect=ranges).to_dict("records")
+        else:
+            spread = f"from {part['mean'].min():+.2f} to {part['mean'].max():+.2f}"
+            rows.append(
+                {
+                    "type": kind,
+                    "column": column,
+                    "level": f"all {len(part):,}",
+                    "visits": part["visits"].sum(),
+                    "effect": spread,
+                }
+            )
+    return rows
 
 
 def _packed(values: Any) -> dict[str, Any]:

@@ -6,19 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import shapely
-from scipy.special import expit, ndtr
+from scipy.special import expit
 
 from urban_bayes.city import graph
 from urban_bayes.city.build import build_city
 from urban_bayes.city.city import City
 from urban_bayes.errors import unknown
 from urban_bayes.io.areas import Shapes, read_areas
-from urban_bayes.simulate import maps
+from urban_bayes.simulate import maps, scoring
 from urban_bayes.simulate.scenario import COVARIATES, LOGGED, SIZES, Scenario
 
 START = np.datetime64("2022-01-03")
-CUTS = np.array([-0.9, 0.1])
-GRADE_SD = 0.75
+# How much worse than its level a site is on a visit that a report brought.
+PROMPTED_DROP = 0.8
+# The addresses in an area that report a busy type.
+STREET = 2000
 
 
 @dataclass(frozen=True)
@@ -100,11 +102,17 @@ def simulate_city(
         areas[name] = np.exp(values) if name in LOGGED else values
     areas["population"] = np.round(rng.lognormal(8.1, 0.3, plan.areas))
 
-    world = _world(design, field, smooth, plan, rng)
-    reports, inspections, chance = _events(world, areas["area_id"].tolist(), plan, rng)
+    # The troubles have random numbers of their own, so that a seed gives the same city with and without them.
+    world, other = _world(design, field, smooth, plan, rng), np.random.default_rng([seed, 1])
+    world, options = _troubled(
+        world, areas, _smooth_fields(graph.in_metres(areas), plan, other) if plan.shared_habit else smooth, plan, other
+    )
+    reports, inspections, chance = _events(world, areas, plan, rng, other)
     logged = [name for name in plan.covariate_names if name in LOGGED]
     end = START + np.timedelta64(7 * plan.weeks, "D")
-    city = build_city(areas, reports, inspections, plan.covariate_names, START, end, log=logged, name="Simulated city")
+    city = build_city(
+        areas, reports, inspections, plan.covariate_names, START, end, log=logged, name="Simulated city", **options
+    )
     return replace(city, simulated=True), _truth(city, world, chance, plan)
 
 
@@ -153,7 +161,7 @@ def _world(
     )
     area_logit = (
         base[:, None]
-        + alpha * _expected(latent, np.hypot(plan.noise, plan.between), plan)
+        + alpha * scoring.expected(latent, np.hypot(plan.noise, plan.between), plan)
         + theta @ design
         + habit
         + buildings
@@ -165,21 +173,40 @@ def _world(
     return _World(latent, alpha, theta, np.append(pooled_alpha, pooled_theta), site_logit, area_logit, inspected)
 
 
-def _expected(latent: np.ndarray, noise: float, plan: Scenario) -> np.ndarray:
-    """Return the mean of the scores that a latent value gets."""
-    return (ndtr((latent[..., None] - CUTS) / noise).sum(axis=-1) - 1.25) / GRADE_SD if plan.grades else latent
-
-
-def _in_units(values: np.ndarray, plan: Scenario) -> np.ndarray:
-    return values * GRADE_SD + 1.25 if plan.grades else 70 + 10 * values
+def _troubled(
+    world: _World, areas: pd.DataFrame, smooth: maps.Fields, plan: Scenario, rng: np.random.Generator
+) -> tuple[_World, dict[str, Any]]:
+    """Add the troubles that change whole areas, and return the options of `build_city` that go with them."""
+    options: dict[str, Any] = {"lower_is_better": plan.type_names[: plan.rated] * plan.counts}
+    options |= {"adjust": ["inspector"]} if plan.inspectors and plan.rated else {}
+    site_logit, area_logit, inspected = world.site_logit, world.area_logit.copy(), world.inspected
+    if plan.shared_habit:
+        habit = plan.shared_habit * maps.standardised(smooth(1) + 0.6 * rng.normal(size=plan.areas))
+        site_logit, area_logit = site_logit + habit, area_logit + habit
+    if plan.exposure:
+        size = rng.normal(0, 0.7, plan.areas)
+        areas["population"], area_logit = np.round(3300 * np.exp(size)), area_logit + plan.exposure * size
+    if plan.busy:
+        area_logit[-1] += 2 - area_logit[-1].mean()
+    if plan.repute:
+        repute = maps.standardised(maps.standardised(world.latent) - maps.standardised(area_logit))
+        priority = plan.repute * repute + np.sqrt(1 - plan.repute**2) * rng.normal(size=repute.shape)
+        inspected = priority.argsort(axis=1).argsort(axis=1) < inspected.sum(axis=1, keepdims=True)
+    if plan.margins:
+        name = plan.covariate_names[0]
+        sd = plan.margins * COVARIATES[name][1] * rng.uniform(0.5, 1.5, plan.areas)
+        areas[name] *= np.exp(rng.normal(0, sd))
+        areas["margin"], options["margins"] = 1.645 * sd * areas[name], {name: "margin"}
+    return world._replace(site_logit=site_logit, area_logit=area_logit, inspected=inspected), options
 
 
 def _events(
-    world: _World, ids: list[str], plan: Scenario, rng: np.random.Generator
+    world: _World, areas: pd.DataFrame, plan: Scenario, rng: np.random.Generator, other: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame | None, np.ndarray]:
     """Return the reports, the inspections, and each (type, area)'s chance of a report in a week."""
     reports, inspections, quiet = [], [], expit(-world.area_logit)
-    each = plan.sites // max(plan.rated, 1)
+    each, ids = plan.sites // max(plan.rated, 1), areas["area_id"].tolist()
+    centres = shapely.get_coordinates(shapely.centroid(areas["geometry"].to_numpy()))
 
     def weekly(chance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         row, week = np.nonzero(rng.random((len(chance), plan.weeks), np.float32) < chance[:, None])
@@ -187,28 +214,58 @@ def _events(
 
     for kind in range(plan.types):
         area, day = weekly(expit(world.area_logit[kind]))
-        reports.append(pd.DataFrame({"day": day, "type": kind, "area": area, "site": -1}, dtype=np.int32))
+        address = np.full(len(day), -1)
+        if kind == plan.types - 1 and plan.busy:  # Poisson reports with the same chance of at least one
+            area = np.repeat(
+                np.arange(plan.areas),
+                other.poisson(
+                    plan.weeks
+                    * np.logaddexp(0, world.area_logit[kind])
+                    * np.maximum(np.exp(world.area_logit[kind] - 2), 1)
+                ),
+            )
+            day, address = (
+                other.integers(7 * plan.weeks, size=len(area)),
+                plan.sites + other.integers(STREET, size=len(area)),
+            )
+            quiet[kind] **= np.maximum(np.exp(world.area_logit[kind] - 2), 1)
+        if kind == plan.types - 1 and plan.repeat_caller:
+            every = np.arange(7 * plan.weeks)
+            area, day, address = (
+                np.r_[area, 0 * every + world.latent[kind].argmax()],
+                np.r_[day, every],
+                np.r_[address, 0 * every + plan.sites],
+            )
+        reports.append(pd.DataFrame({"day": day, "type": kind, "area": area, "site": address}, dtype=np.int32))
         if kind >= plan.rated:
             continue
         visited = np.flatnonzero(world.inspected[kind])
         busy = rng.lognormal(0, 0.7, len(visited))
         area = np.append(visited, rng.choice(visited, max(each - len(visited), 0), p=busy / busy.sum()))[:each]
         level = rng.normal(world.latent[kind, area], plan.between)
-        chance = expit(world.site_logit[kind, area] + world.alpha[kind] * _expected(level, plan.noise, plan))
+        chance = expit(world.site_logit[kind, area] + world.alpha[kind] * scoring.expected(level, plan.noise, plan))
         quiet[kind] *= np.exp(np.bincount(area, np.log1p(-chance), plan.areas))
         site, day = weekly(chance)
         reports.append(
             pd.DataFrame({"day": day, "type": kind, "area": area[site], "site": kind * each + site}, dtype=np.int32)
         )
-        site = np.repeat(np.arange(each), 1 + rng.poisson(plan.repeats, each))
-        score = rng.normal(level[site], plan.noise)
-        rating = np.digitize(score, CUTS) if plan.grades else np.round(_in_units(score, plan))
-        day = rng.integers(7 * plan.weeks, size=len(site))
-        inspections.append(
-            pd.DataFrame({"day": day, "type": kind, "area": area[site], "site": kind * each + site, "rating": rating})
+        late = day + other.integers(1, 15, len(day))
+        answered = (other.random(len(day)) < plan.prompted) & (late < 7 * plan.weeks)
+        routine = np.repeat(np.arange(each), 1 + rng.poisson(plan.repeats, each))
+        seen = np.r_[
+            rng.normal(level[routine], plan.noise), other.normal(level[site[answered]] - PROMPTED_DROP, plan.noise)
+        ]
+        day, site = (
+            np.r_[rng.integers(7 * plan.weeks, size=len(routine)), late[answered]],
+            np.r_[routine, site[answered]],
         )
+        visits = {"day": day, "type": kind, "area": area[site], "site": kind * each + site}
+        if plan.inspectors:
+            visits["inspector"], strictness = scoring.inspectors(centres[area[site]], plan, other)
+            seen += strictness
+        inspections.append(pd.DataFrame(visits | {"rating": scoring.written(seen, plan, other)}))
 
-    site_ids = pd.Index(np.arange(plan.sites)).astype("str")
+    site_ids = pd.Index(np.arange(plan.sites + STREET)).astype("str")
 
     def named(parts: list[pd.DataFrame]) -> pd.DataFrame:
         rows = pd.concat(parts, ignore_index=True)
@@ -222,14 +279,15 @@ def _events(
 
 
 def _truth(city: City, world: _World, chance: np.ndarray, plan: Scenario) -> Truth:
-    rating = _expected(world.latent, np.hypot(plan.noise, plan.between), plan)
+    rating = scoring.expected(world.latent, np.hypot(plan.noise, plan.between), plan)
     scale = city.rating_scale().reindex(plan.type_names)
     mean, sd = scale["mean"].to_numpy()[:, None], scale["sd"].to_numpy()[:, None]
     rated = np.arange(plan.types)[:, None] < plan.rated
     # One SD of each type's scores, in the simulation's own units. Unrated types take the rated ones' average.
-    unit = sd / (GRADE_SD if plan.grades else 10)
+    centre, step = scoring.units(plan)
+    unit = sd / step
     typical = np.nanmean(unit) if plan.rated else 1.0
-    score = np.where(rated, _in_units(rating, plan), np.nan)
+    score = np.where(rated, centre + step * rating, np.nan)
     value = np.where(rated, (score - mean) / sd, (rating - rating.mean(axis=1, keepdims=True)) / typical)
 
     cells = pd.DataFrame(

@@ -46,8 +46,26 @@ class Scenario:
     reach, smooth, smoothness
         How many neighbours away areas stay alike, the share of a field's variance that is smooth, and
         whether it is smooth over the "graph" or over "distance".
-    grades
-        Scores of 0, 1 or 2, and not continuous ones.
+    grades, pass_fail, counts
+        Scores of 0, 1 or 2, of 0 or 1, or counts of faults, and not continuous ones.
+    slips
+        The share of continuous scores that are far off.
+    inspectors
+        The SD of the inspectors' strictness. The city then has an `inspector` column in `adjust`.
+    prompted
+        The share of reports at sites that bring an unlabelled visit, which finds things worse than usual.
+    repute
+        How far inspectors go only where the condition and the reports are bad, from 0 to 1.
+    shared_habit
+        The SD of a further habit that every type shares, at its sites and in its areas.
+    exposure
+        How strongly reports follow an area's population, which is then uneven. At 1 they are in proportion.
+    busy
+        Whether the last type is reported many times a week, from many addresses.
+    repeat_caller
+        Whether one address, in the last type's best area, reports it every day.
+    margins
+        The SD of the error in the first covariate, in its own SDs. The city then has its margins of error.
     alpha, habit
         The pooled effect of a rating on reports, and the SD of the habits that demographics don't explain.
     theta, beta
@@ -71,6 +89,17 @@ class Scenario:
     smooth: float = 0.6
     smoothness: Literal["graph", "distance"] = "graph"
     grades: bool = False
+    pass_fail: bool = False
+    counts: bool = False
+    slips: float = 0.0
+    inspectors: float = 0.0
+    prompted: float = 0.0
+    repute: float = 0.0
+    shared_habit: float = 0.0
+    exposure: float = 0.0
+    busy: bool = False
+    repeat_caller: bool = False
+    margins: float = 0.0
     alpha: float = -0.7
     habit: float = 0.4
     theta: Mapping[str, float] = field(default_factory=dict)
@@ -85,6 +114,12 @@ class Scenario:
         require(self.sites >= 5 * self.rated, "Each rated type needs at least 5 sites.")
         require(0 <= self.covariates <= len(COVARIATES), f"There are at most {len(COVARIATES)} covariates.")
         require(0 < self.inspected <= 1, "inspected is a share of the areas, above 0.")
+        require(self.grades + self.pass_fail + self.counts <= 1, "Choose one of grades, pass_fail and counts.")
+        require(
+            all(0 <= each <= 1 for each in (self.slips, self.prompted, self.repute)),
+            "slips, prompted and repute are from 0 to 1.",
+        )
+        require(self.covariates or not self.margins, "margins needs a covariate.")
         if self.smoothness not in ("graph", "distance"):
             raise unknown("smoothness", self.smoothness, ("graph", "distance"))
         for name in (*self.theta, *self.beta):

@@ -19,6 +19,7 @@ from urban_bayes.io.files import PathLike, atomic
 from urban_bayes.posterior.estimates import Estimates
 from urban_bayes.posterior.storage import load_fit
 from urban_bayes.progress import progress_bar
+from urban_bayes.studies.released import released_files
 from urban_bayes.studies.trial import Outcome, Trial, city_digest, run_trial
 
 STORE_VERSION = 1
@@ -93,8 +94,17 @@ def run_study(
     require(len(trials) and all(isinstance(each, Trial) for each in trials), "A study is a list of at least one Trial.")
     digest = city_digest(city)
     files = [Path(store) / f"{trial.key(digest)}.nc" for trial in trials]
+    released = released_files(city, list(trials), Path(store))
+    files = [old if old and _stored(old) is not None else new for old, new in zip(released, files, strict=True)]
     found = {file: scores for file in files if (scores := _stored(file)) is not None}
     waiting = {file: trial for file, trial in zip(files, trials, strict=True) if file not in found}
+    if waiting and any(old in found for old in released):
+        warnings.warn(
+            f"{store} holds results of version 0.1.0, which will stand beside this one's. "
+            "Use a new store to fit them all again.",
+            DataWarning,
+            stacklevel=2,
+        )
     errors: dict[Path, str] = {}
     with progress_bar("Trials", progress) as report:
         outcomes = (

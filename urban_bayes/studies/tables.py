@@ -10,7 +10,7 @@ from urban_bayes.city.hierarchy import Edges
 from urban_bayes.city.overview import type_overview
 from urban_bayes.decisions.clusters import area_clusters, type_clusters
 from urban_bayes.evaluation.compare import AVERAGE, compare
-from urban_bayes.evaluation.metrics import quantile_groups
+from urban_bayes.posterior.groups import quantile_groups
 from urban_bayes.simulate.semi_synthetic import floored_ratings
 from urban_bayes.studies.paper import METHODS, VARIANTS, Reproduction
 from urban_bayes.studies.running import mean_intervals

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import warnings
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, fields
 from functools import cache
 from importlib.metadata import version
@@ -18,9 +19,9 @@ from urban_bayes.city.city import City
 from urban_bayes.errors import ConvergenceWarning, DataWarning, unknown
 from urban_bayes.evaluation.baselines import BASELINES, fit_baseline
 from urban_bayes.evaluation.compare import compare
-from urban_bayes.fitting import run_nuts, run_svi
 from urban_bayes.gnn.fitting import fit_gnn
 from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.fitting import run_nuts, run_svi
 from urban_bayes.simulate.semi_synthetic import semi_synthetic
 
 METHODS: dict[str, Any] = {"svi": run_svi, "nuts": run_nuts, "gnn": fit_gnn}
@@ -66,10 +67,10 @@ class Trial:
         if self.method not in (*METHODS, *BASELINES):
             raise unknown("method", self.method, (*METHODS, *BASELINES))
 
-    def key(self, city_digest: str) -> str:
+    def key(self, city_digest: str, code_digest: str | None = None) -> str:
         """Name its stored result. Any change in the data, the trial or the library's code changes the name."""
         recipe = {name: value for name, value in asdict(self).items() if name not in ("labels", "replicate")}
-        text = json.dumps([city_digest, _code_digest(), recipe], sort_keys=True, default=_plain)
+        text = json.dumps([city_digest, code_digest or _code_digest(), recipe], sort_keys=True, default=_plain)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
     def cities(self, city: City) -> tuple[City, City, pd.DataFrame | None]:
@@ -117,13 +118,15 @@ def run_trial(city: City, trial: Trial) -> Outcome:
     )
 
 
-def city_digest(city: City) -> str:
-    """Hash everything in a city that can change a result."""
+def city_digest(city: City, without: Collection[str] = ()) -> str:
+    """Hash everything in a city that can change a result, but for some attributes and columns."""
     digest = hashlib.sha256()
-    for name in (each.name for each in fields(city) if each.name != "audit"):
+    for name in (each.name for each in fields(city) if each.name not in ("audit", *without)):
         value = getattr(city, name)
         digest.update(name.encode())
         for key, part in value.items() if isinstance(value, pd.DataFrame) else [("", value)]:
+            if name == "reports" and key in without:
+                continue
             if key == "geometry" or name == "site_shapes":
                 digest.update(b"".join(shapely.to_wkb(part.to_numpy())))
             elif isinstance(part, pd.Series | np.ndarray) and part.dtype.kind != "O":
