@@ -23,7 +23,7 @@ def run(monkeypatch, capsys, tmp_path):
     return command
 
 
-def test_the_demo_and_a_report_from_its_fit_alone(run, tmp_path, fit):
+def test_the_demo_and_a_report_from_its_fit_alone(run, tmp_path):
     code, printed = run("demo", "--out", "out")
     assert code == 0
     assert all(words in printed for words in ("Coefficients", "Worst areas", "Checks", "kriging"))
@@ -31,7 +31,7 @@ def test_the_demo_and_a_report_from_its_fit_alone(run, tmp_path, fit):
         path.name for path in (tmp_path / "out").iterdir()
     }
     assert pd.read_csv(tmp_path / "out/coefficients.csv")["mean"].tolist() == pytest.approx(
-        fit.coefficients()["mean"].tolist(), abs=1e-5
+        ub.load_fit("out/fit.nc").coefficients()["mean"].tolist(), abs=1e-5
     )
     assert run("report", "out/fit.nc", "--out", "again")[0] == 0
     assert "This city is simulated" in (tmp_path / "again/report.html").read_text(encoding="utf-8")

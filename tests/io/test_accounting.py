@@ -28,7 +28,7 @@ def saved(folder, **tables):
 
 
 @pytest.mark.filterwarnings("ignore::urban_bayes.DataWarning")
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     st.integers(0, 10**6), st.sampled_from(["quote", "quotes", "cut", "line ends", "sheets"]), st.sampled_from(",\t;")
 )

@@ -13,6 +13,7 @@ from numpyro import handlers
 from scipy import integrate, special, stats
 
 import urban_bayes as ub
+from urban_bayes.city import collapse
 from urban_bayes.city.adjacency import adjacency
 from urban_bayes.city.scales import Scale
 from urban_bayes.model.basis import graph_basis
@@ -65,6 +66,7 @@ def run(city, settings, collapsed):
 def drawn(request, tiny):
     with pytest.MonkeyPatch.context() as patch:  # the rows know nothing of the weight for overdispersion
         patch.setattr(site_rows, "within_area_slope", lambda _: SiteSlope(0, 1, 1))
+        patch.setattr(collapse, "slot_reports", lambda _, hits, __: (hits, np.ones(3, int)))
         city = replace(tiny, families=dict.fromkeys(RATED, "normal"))
         return request.param[0], *run(city, ModelSettings(site_covariate=request.param[0]), request.param[1])
 
@@ -99,7 +101,9 @@ def test_reports_at_sites(drawn, tiny):
 
 
 def test_merging_alike_visits_changes_nothing():
-    city = ub.simulate_city(1, areas=12, types=1, rated=1, sites=300, grades=True, inspectors=0.3, covariates=0)[0]
+    city = ub.simulate_city(
+        1, areas=12, types=1, rated=1, sites=300, weeks=300, grades=True, inspectors=0.3, covariates=0
+    )[0]
     (merged, _), (apart, _) = (run(city, ModelSettings(), collapsed) for collapsed in (True, False))
     assert merged["scores"] == pytest.approx(apart["scores"], rel=1e-5)
 

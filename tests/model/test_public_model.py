@@ -1,5 +1,7 @@
 """The model under NumPyro's own tools, and with a component from outside the package."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -69,12 +71,10 @@ def test_a_users_component_recovers_its_parameters(method):
     city, truth = ub.simulate_city(4, areas=100, types=1, rated=1, covariates=1, sites=1500, habit=0.15, inspected=1)
     rng, festivals = np.random.default_rng(0), np.arange(100) % 2
     survey = truth.ratings["value"].to_numpy() + rng.normal(0, 0.7, 100)
-    # Elsewhere, the reports of every other week go: that takes about 0.9 from the log odds.
+    # Without a festival, the reports of every other week go.
     week = (city.reports["day"] - city.calendar.start) // 7
-    city.reports.drop(
-        city.reports.index[(festivals[city.reports["area"]] == 0) & (week % 2 == 0) & (city.reports["site"] < 0)],
-        inplace=True,
-    )
+    thinned = (festivals[city.reports["area"]] == 0) & (week % 2 == 0) & (city.reports["site"] < 0)
+    city = replace(city, reports=city.reports[~thinned])
     counts = city.counts()
     gap = np.diff([np.log(rate / (1 - rate)).mean() for rate in (counts.hits[0, at::2] / 78 for at in (0, 1))])[0]
     fit = getattr(ub, method)(city, extend=[Festivals(festivals, survey)])

@@ -50,6 +50,8 @@ def test_loo_compare_and_power_scaling(data, az, halves):
     with warnings.catch_warnings(action="ignore"):
         assert float((az.loo(data, pointwise=True).pareto_k > 0.7).mean()) < 0.02
         assert az.compare({"plain": other, "full": data}).index[0] == "full"
-        scaled = az.psens if hasattr(az, "psens") else az.psense
-        keys = {"component" if hasattr(az, "psens") else "group": "prior", "var_names": ["pooled_alpha"]}
-        assert 0 < float(scaled(data, **keys)["pooled_alpha"]) < 0.2
+        if hasattr(az, "psense"):
+            shift = az.psense(data, group="prior", var_names=["pooled_alpha"])["pooled_alpha"]
+        else:
+            shift = az.psens(data, component="prior", var_names=["pooled_alpha", "alpha"])["pooled_alpha"]
+    assert 0 < float(shift) < 0.2

@@ -33,7 +33,10 @@ def number_callers(reports: pd.DataFrame) -> np.ndarray:
         )
         place = np.where((lon != 0) | (lat != 0), (lon << 26) + lat, place)
     known, week = place != 0, (day + 3) // 7
-    key = pd.util.hash_array(np.where(known, place, day) * 2003 + kind + (area << 40))
+    if not known.all():  # a report without a place is a caller of its own, numbered within its area and day
+        same = ((day << 32) + area * 2003 + kind)[~known]
+        place[~known] = (pd.Series(same).groupby(same, sort=False).cumcount().to_numpy() << 16) + day[~known]
+    key = pd.util.hash_array(place * 2003 + kind + (area << 40))
     caller = (pd.util.hash_array(key + week.astype(np.uint64)) % CALLERS).astype(np.int8)
     at = np.flatnonzero(known)
     if len(at):

@@ -74,7 +74,7 @@ def open_city(path: PathLike) -> City:
 
 
 def _from_version_1(record: dict[str, Any], groups: dict[str, xr.Dataset]) -> None:
-    """Add what version 1 lacks. It kept few reports' places, so their callers go by their days."""
+    """Add what version 1 lacks. It kept few reports' places, so each report is a caller of its own."""
     reports = netcdf.frame_from(groups["reports"])
     record |= {"adjustments": [], "families": {}}
     groups |= dict.fromkeys(("errors", "exposure"), netcdf.frame_to(pd.DataFrame()))

@@ -57,3 +57,10 @@ def rating_correlation(result: Estimates, truth: Truth) -> pd.Series:
         for name, rows in parts.items()
     }
     return pd.Series({name: np.mean(values) if values else np.nan for name, values in found.items()})
+
+
+def uninspected_bias(result: Estimates, truth: Truth) -> float:
+    """Return the rated types' mean error in the areas without inspections, in SDs of the areas' true ratings."""
+    cells = beside_truth(result, truth)
+    errors = (cells["mean"] - cells["value"]) / cells.groupby("type")["value"].transform("std")
+    return float(errors[cells["group"] == GROUPS[2]].mean())

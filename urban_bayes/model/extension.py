@@ -4,14 +4,42 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from numpyro import handlers
+from numpyro.primitives import Messenger
 
 from urban_bayes.errors import require
 from urban_bayes.model.component import Component
 from urban_bayes.model.state import State
 
-# What a fit's posterior may hold besides the model's terms.
-TABLE_NAMES = ("rating", "between", "within", "selection", "area_slope", "type", "area", "covariate", "chain", "draw")
+# Names that the model's sites, its guide or a fit's posterior may have, besides those of the terms.
+TAKEN = (
+    "rating", "scores", "inspected", "area_reports", "site_reports", "between", "within", "selection", "area_slope",
+    "log_scales", "visit_effects", "report_effects", "terms", "pooled", "guide", "position", "type", "area",
+    "covariate", "chain", "draw",
+)  # fmt: skip
+
+
+class _Kept(Messenger):
+    """Check a user's sites, and keep the values of those that are not data."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        super().__init__()
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        name = str(msg.get("name"))
+        require(
+            msg["type"] != "param",
+            f"{name!r} is a numpyro.param, which is not fitted. Give it a prior with numpyro.sample.",
+        )
+        taken = name in TAKEN or name.removeprefix("pooled_") in getattr(self.state, "terms", ())
+        require(
+            not taken or msg["type"] == "plate",
+            f"The model has something called {name!r} already. Choose another name.",
+        )
+
+    def postprocess_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] == "deterministic" or (msg["type"] == "sample" and not msg["is_observed"]):
+            self.state.extras[msg["name"]] = msg["value"]
 
 
 @jax.tree_util.register_static
@@ -29,21 +57,9 @@ class Extension(Component):
         self.inner = inner
 
     def _run(self, stage: Callable[[State], Any] | None, state: State) -> None:
-        if stage is None:
-            return
-        with handlers.trace() as sites:
-            stage(state)
-        for name, site in sites.items():
-            require(
-                site["type"] != "param",
-                f"{name!r} is a numpyro.param, which is not fitted. Give it a prior with numpyro.sample.",
-            )
-            if site["type"] == "deterministic" or (site["type"] == "sample" and not site["is_observed"]):
-                require(
-                    name not in (*getattr(state, "terms", ()), *state.scales, *TABLE_NAMES),
-                    f"The model has something called {name!r} already. Choose another name.",
-                )
-                state.extras[name] = site["value"]
+        if stage is not None:
+            with _Kept(state):
+                stage(state)
 
     def sample(self, state: State) -> None:
         self._run(getattr(self.inner, "sample", None), state)

@@ -112,6 +112,8 @@ class State:
     # (dimension, area), and (dimension, covariate + 1): how much each mimics each covariate, and the exposure.
     embedding: Array
     overlap: Array
+    overlap_sd: Array  # (dimension, axis)
+    overlap_axes: Array  # (axis, covariate + 1): the shared habit's, for an SD of 1
     # The rating's part that the covariates and embeddings explain, and that with its own smooth field too.
     explained_rating: Array
     smooth_rating: Array
@@ -134,6 +136,7 @@ class State:
     slot_hits: Array
     slot_trials: Array
     selection_field: Array
+    visit_fading: Array  # (effect,): the share of its area's rating that such a visit does not show
     visit_reference: Array  # (rated type,): the effects of the visit that a rating speaks of
     # (unrated type, area): the ratings' mean given all but their rough parts, and those parts' variance.
     unrated_rating: Array
@@ -147,6 +150,7 @@ class State:
         self.rating = jnp.zeros((self.sizes.rated, self.sizes.areas))
         self.embedding, self.overlap = jnp.zeros((0, self.sizes.areas)), jnp.zeros((0, self.sizes.covariates + 1))
         self.shared_habit, self.visit_effects, self.scores = jnp.zeros(0), jnp.zeros(0), None
+        self.overlap_sd, self.overlap_axes = jnp.zeros((0, 0)), self.overlap
         # The mean of the visits' own effects in each (rated type, area).
         self.visit_offset: AnyArray = 0.0
         self.site_mean_gap: AnyArray = 0.0
@@ -158,6 +162,11 @@ class State:
     def features(self) -> Array:
         """(feature, area): a constant, the covariates, the exposure and the embeddings."""
         return jnp.concatenate([jnp.ones((1, self.sizes.areas)), self.covariates, self.layout.exposure, self.embedding])
+
+    @property
+    def habit_overlap(self) -> Array:
+        """(covariate + 1,): how much the shared habit mimics each covariate, and the exposure."""
+        return jnp.sqrt(self.shared_habit**2 @ self.overlap_sd**2 + 1e-12) @ self.overlap_axes
 
     @cached_property
     def area_slope(self) -> Array:

@@ -211,7 +211,7 @@ def labelled_fit(
 
 
 def _with_convergence(fit: Fit, convergence: checks.Check) -> Fit:
-    if not all(
+    if convergence.grade != "fail" and not all(
         np.isfinite(fit.cells[name]).all()
         for name in ("rating", "rating_sd", "chance")[: 2 + int(fit.training.reported.any())]
     ):

@@ -25,17 +25,22 @@ def score_checks(training: Training, counts: Counts, found: Posterior) -> list[C
         return []
     site = counts.visits["site"].to_numpy()
     offset = counts.design.matrix(len(site)) @ found.draws.get("visit_effect", np.zeros((1, 0))).mean(axis=0)
+    fading = (counts.design.matrix(len(site)) == 1) @ found.draws.get("visit_fading", np.zeros((1, 0))).mean(axis=0)
     visits = counts.visits.assign(
-        offset=offset, **{name: counts.sites[name].to_numpy()[site] for name in ("type", "area")}
+        offset=offset,
+        fading=np.minimum(fading, 1),
+        **{name: counts.sites[name].to_numpy()[site] for name in ("type", "area")},
     )
     astray, distances, first_grade, rng = {}, {}, 0, np.random.default_rng(0)
     for kind, ((position, rows), scale) in enumerate(zip(visits.groupby("type"), counts.scales, strict=True)):
         name, area, shift = training.types[position], rows["area"].to_numpy(), rows["offset"].to_numpy()
         link, between, within = (found.mean[key][kind, area] for key in ("link", "between", "within"))
         rating = found.mean["rating"][position, area]
-        expected = rating + scale.from_link(link + shift * (SLOPE if scale.grades else 1)) - scale.from_link(link)
+        slope = SLOPE if scale.grades else 1
+        shift = shift - rows["fading"].to_numpy() * (link - found.mean["link"][kind].mean()) / slope
+        expected = rating + scale.from_link(link + shift * slope) - scale.from_link(link)
         rows = rows.assign(
-            gap=rows["score"] - expected, rating=rating, expected=expected, between=between, within=within
+            gap=rows["score"] - expected, rating=rating, offset=shift, expected=expected, between=between, within=within
         )
         share, areas = _astray(rows)
         if areas:
@@ -112,7 +117,8 @@ def selection_check(training: Training, found: Posterior) -> list[Check]:
     for kind, position in enumerate(np.flatnonzero(training.rated)):
         missed, weight = training.data["inspections"].to_numpy()[position] == 0, found.draws["selection"][:, kind]
         if missed.any():
-            slope = np.polyfit(weight[: len(maps)], maps[:, position, missed].mean(axis=1), 1)[0]
+            covariance = np.cov(weight[: len(maps)], maps[:, position, missed].mean(axis=1))
+            slope = covariance[0, 1] / (covariance[0, 0] + 1e-12)
             spread = np.sqrt(found.mean["rating"][position].var() + np.mean(found.sd["rating"][position] ** 2))
             moves[training.types[position]] = slope * weight.mean() / spread
     name = max(moves, key=lambda each: abs(moves[each]))

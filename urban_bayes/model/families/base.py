@@ -23,6 +23,11 @@ class Visits(NamedTuple):
     score: AnyArray
     count: AnyArray
     offset: AnyArray  # the sum of the visit's own effects
+    fading: AnyArray = 0.0  # the share of its site's own level that it does not show, where scores are not measurements
+
+    def levels(self, level: Array, rating: Array) -> Array:
+        """Return what each row sees, (node, row), given the sites' levels (node, site) and their areas' ratings."""
+        return (1 - self.fading) * level.T[self.site].T + self.fading * rating[self.site] + self.offset
 
     def by_site(self, values: Array, sites: int) -> Array:
         """Sum (row, ...) over each site's visits."""
@@ -78,7 +83,10 @@ class Family:
         raise NotImplementedError
 
     def link(self, mean: Array) -> Array:
-        """Map an expected z-score to the whole real line, where its posterior is about Normal. See `Scale.from_link`."""
+        """Map an expected z-score to the whole real line, where its posterior is about Normal.
+
+        `Scale.from_link` undoes it.
+        """
         return mean
 
     def linearised(self, rating: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -86,14 +94,14 @@ class Family:
         return rating, np.ones_like(rating), np.ones_like(rating)
 
     def site_log_prob(self, rating: Array, visits: Visits, between: Array, within: Array) -> Array:
-        """Return the log probability of each site's scores, integrating its level out by adaptive quadrature."""
+        """Return the log probability of each site's scores, integrating over its level by quadrature."""
         target, precision = self.as_gaussian(visits.score, between, within)
         sums = visits.by_site(jnp.stack([precision, precision * (target - visits.offset)], axis=1), len(rating))
         total = sums[:, 0] + between**-2
         # Where the nodes stand hardly changes the integral, so no gradient passes through that.
         centre, sd = jax.lax.stop_gradient(((sums[:, 1] + rating * between**-2) / total, jax.lax.rsqrt(total)))
         level = centre[:, None] + sd[:, None] * NODES
-        scores = self.log_prob(visits.score[:, None], level[visits.site] + visits.offset[:, None], between, within)
+        scores = self.log_prob(visits.score[:, None], visits.levels(level.T, rating).T, between, within)
         prior = (NODES**2 - ((level - rating[:, None]) / between) ** 2) / 2 + np.log(WEIGHTS)
         return jax.nn.logsumexp(visits.by_site(scores, len(rating)) + prior, axis=1) + jnp.log(sd / between)
 

@@ -46,7 +46,7 @@ class CountedScores(Family):
 
     def sample(self, key: Array, rating: Array, visits: Visits, between: Array, within: Array) -> Array:
         keys = jax.random.split(key, 3)
-        level = (rating + between * jax.random.normal(keys[0], rating.shape))[visits.site] + visits.offset
+        level = visits.levels(rating + between * jax.random.normal(keys[0], rating.shape), rating)
         rate = jnp.exp(self._log_mean(level, between)) * within**2 * jax.random.gamma(keys[1], within**-2, level.shape)
         return self.unit * (jax.random.poisson(keys[2], rate) - self.average)
 

@@ -96,7 +96,7 @@ class GradedScores(Family):
 
     def sample(self, key: Array, rating: Array, visits: Visits, between: Array, within: Array) -> Array:
         first, second = jax.random.split(key)
-        level = (rating + between * jax.random.normal(first, rating.shape))[visits.site] + visits.offset
+        level = visits.levels(rating + between * jax.random.normal(first, rating.shape), rating)
         return self.grades[jnp.sum(jax.random.uniform(second, level.shape) < self._above(level, within), axis=0)]
 
     def as_gaussian(self, score: Array, between: Array, within: Array) -> tuple[Array, Array]:

@@ -63,6 +63,9 @@ class Embeddings(Component):
         state.embedding = whole - (whole @ self.axes.T) @ self.axes
         sd = jnp.sqrt(field.smooth**2 @ self.axis_spectra.T + field.rough**2)
         state.overlap = (sd * standard_normal("embedding_overlap", sd.shape)) @ self.to_effects
+        # The shared habit has an overlap of its own, since only that one trades off against the pooled coefficients.
+        state.overlap_sd = sd
+        state.overlap_axes = standard_normal("habit_overlap", sd.shape[1:])[:, None] * self.to_effects
 
     def guide(self, state: State, guide: Guide) -> None:
         smooth, rough = guide.messages["embedding_smooth"], guide.messages["embedding_rough"]
@@ -82,4 +85,5 @@ class Embeddings(Component):
             ),
             "embedding_rough": start_at(fit.embedding, precision, most=3.0),
             "embedding_overlap": start_at(np.zeros((size, len(self.axes))), 0.3, most=2.0),
+            "habit_overlap": start_at(np.zeros(len(self.axes)), 0.1, most=2.0),
         }

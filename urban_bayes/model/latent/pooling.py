@@ -51,7 +51,10 @@ class Pooling(Component):
                 sd, spread = jnp.reshape(sd, ()), jnp.reshape(spread, ())
             pooled = numpyro.sample(f"pooled_{name}", Normal(mean, sd).expand(shape).to_event(len(shape)))
             values = numpyro.sample(name, Normal(pooled, spread).expand((rated, *shape)).to_event(1 + len(shape)))
-            state.pooled[name], state.terms[name] = pooled.reshape(-1), values.reshape(rated, -1)
+            state.pooled[name], state.terms[name] = (
+                jnp.reshape(jnp.asarray(pooled), -1),
+                jnp.asarray(values).reshape(rated, -1),
+            )
 
     def guide(self, state: State, guide: Guide) -> None:
         terms, rated = _terms(state.components, state.layout, state.scales), state.sizes.rated

@@ -49,11 +49,11 @@ class Coefficients(Component):
 
     def shift_terms(self, state: State, guide: Guide) -> None:
         """A habit that resembles a covariate explains some of that covariate's effect."""
-        guide.shifts["theta"] = guide.messages["habit_shift"] @ state.overlap[:, :-1]
+        guide.shifts["theta"] = guide.messages["habit_shift"] * state.overlap_axes[:, :-1].sum(axis=0)
 
     def start(self, fit: RoughFit) -> dict[str, Start]:
         loadings = fit.rated_reports.effects[:, len(fit.known) :].mean(axis=0)
-        return {"habit_shift": Start(0.5 * np.tile(loadings, (fit.sizes.rated, 1)), 0.1)}
+        return {"habit_shift": Start(np.full((fit.sizes.rated, 1), np.linalg.norm(loadings)), 0.5)}
 
     def start_terms(self, fit: RoughFit) -> dict[tuple[str, ...], TermStart]:
         """Start from whole areas. The reports at sites overrule this for the types that have them."""
@@ -107,7 +107,8 @@ class ReportEffects(Component):
                 "shared_habit", Normal(0, state.priors.habit_scale * relevance).to_event(1)
             )
             loadings = numpyro.sample("report_loadings", Normal(of_embedding + state.shared_habit, spread).to_event(2))
-        state.mimicked = (loadings - by_rating[:, count:]) @ state.overlap
+        own = loadings - by_rating[:, count:] - state.shared_habit
+        state.mimicked = own @ state.overlap + state.habit_overlap
 
         mean, sd, among = (
             np.r_[INTERCEPT[at], np.full(count, each), EXPOSURE[at]]
@@ -124,7 +125,7 @@ class ReportEffects(Component):
         )
         if sizes.rated:
             at = state.layout.rated_at
-            by_theta = by_rating[at, :count] + state.terms["theta"] + state.shared_habit @ state.overlap[:, :-1]
+            by_theta = by_rating[at, :count] + state.terms["theta"] + state.habit_overlap[:-1]
             taught = state.by_type(1 - state.layout.sited, jnp.zeros(())) * np.r_[0, np.ones(count), 0]
             effects = jnp.where(taught > 0, jnp.pad(state.by_type(by_theta, jnp.zeros(())), ((0, 0), (1, 1))), effects)
         state.report_effects = jnp.hstack([effects, loadings])

@@ -22,7 +22,7 @@ from urban_bayes.model.state import Layout, State
 # A type needs this many areas with inspections, and as many without, to show how they were chosen.
 FEWEST_AREAS = 10
 # The weight on the reports that needs no repute to explain it, and the rating's weight for each unit beyond that.
-ORDINARY, REPUTE = 1.3, 3.5
+ORDINARY, REPUTE = 1.5, 4.0
 
 
 def choosing(fit: RoughFit) -> np.ndarray:

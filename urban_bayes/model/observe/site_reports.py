@@ -50,8 +50,10 @@ class SiteReports(Component):
     def sample(self, state: State) -> None:
         field, shared = field_sds(state.terms["site_field"], state.basis), jnp.zeros(state.sizes.areas)
         if state.sizes.dimensions:
-            whole = state.embedding + state.overlap @ jnp.vstack([state.covariates, state.layout.exposure])
-            shared = numpyro.sample("habit_at_sites", Normal(0.7, 0.4)) * state.shared_habit @ whole
+            mimicked = state.habit_overlap @ jnp.vstack([state.covariates, state.layout.exposure])
+            shared = numpyro.sample("habit_at_sites", Normal(0.7, 0.4)) * (
+                state.shared_habit @ state.embedding + mimicked
+            )
         state.site_habit = jnp.broadcast_to(shared, state.rating.shape)
         state.site_habit += to_areas(state.basis, field.smooth * standard_normal("site_smooth", field.smooth.shape))
         state.site_habit += field.rough * standard_normal("site_rough", state.rating.shape)

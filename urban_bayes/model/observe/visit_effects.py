@@ -16,11 +16,16 @@ from urban_bayes.model.state import Layout, State
 
 # On the latent scale: the median SD among inspectors, and the SD of a kind of visit's distance from the routine one.
 POOLED_SCALE, FREE_SD = 0.3, 1.0
+# The prior mean of the logit of that share.
+FADING = -1.0
 
 
 @pytree
 class VisitEffects(Component):
     """The effects that `city.visits` lays out. Those of a column without a routine level share a learned scale.
+
+    A visit that is not routine may also say less of its area: a follow-up goes to a site that failed, and so fails
+    about as often in a good area as in a bad one. Each such kind leaves out a learned share of the rating.
 
     Attributes
     ----------
@@ -76,8 +81,11 @@ class VisitEffects(Component):
     def sample(self, state: State) -> None:
         sd = jnp.append(state.scales["visit_scale"], FREE_SD)[self.group]
         effects = state.visit_effects = numpyro.sample("visit_effects", Normal(0, sd).to_event(1))
+        fading = numpyro.sample("visit_fading", Normal(FADING, 1.5).expand(sd.shape).to_event(1))
+        state.visit_fading = (self.group == self.groups) * jax.nn.sigmoid(fading)
         state.visit_reference = self.reference @ effects
         averages = jax.ops.segment_sum(self.reference.sum(axis=0) * effects, self.group, self.groups + 1)
+        state.kept["visit_fading"] = state.visit_fading
         state.kept["visit_effect"] = effects - averages[self.group]
         # The guide's messages are about the scores as they were at the start, so it needs only the change since.
         change = effects - self.first
@@ -88,4 +96,8 @@ class VisitEffects(Component):
         guide.shifts["mu"] = ((self.overall - self.reference) @ (state.visit_effects - self.first))[:, None]
 
     def start(self, fit: RoughFit) -> dict[str, Start]:
-        return {"visit_effects": start_at(self.first, fit.adjusted.effect_precision, least=0.05)}
+        precision = fit.adjusted.effect_precision
+        return {
+            "visit_effects": start_at(self.first, precision, least=0.05),
+            "visit_fading": start_at(np.full(len(precision), FADING), precision / 200, least=0.7),
+        }

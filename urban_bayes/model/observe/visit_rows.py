@@ -81,22 +81,26 @@ class VisitRows:
             ),
         )
 
-    def visits(self, state: State, score: Array) -> Visits:
-        """Return the rows with these scores, and with their effects at this draw."""
-        offset = jnp.zeros(len(self.site))
+    def visits(self, state: State, rating: Array, score: Array) -> Visits:
+        """Return the rows with these scores, and with their effects at this draw and these ratings of the type."""
+        offset = fading = jnp.zeros(len(self.site))
         if len(self.effect):
             offset = jnp.sum(self.weight * state.visit_effects[self.effect], axis=0) - state.visit_reference[self.kind]
-        return Visits(self.site, score, self.count, offset)
+            fading = jnp.minimum(jnp.sum((self.weight == 1) * state.visit_fading[self.effect], axis=0), 1)
+            offset -= fading * (rating[self.area] - state.terms["mu"][self.kind])[self.site]
+        return Visits(self.site, score, self.count, offset, fading)
 
     def log_likelihood(self, state: State, rating: Array, score: Array) -> Array:
         """Return the log probability of the scores in each area, given every (rated type, area)'s rating."""
         noise = state.between[self.kind, 0], state.within[self.kind, 0]
-        sites = state.families[self.kind].site_log_prob(rating[self.kind][self.area], self.visits(state, score), *noise)
+        sites = state.families[self.kind].site_log_prob(
+            rating[self.kind][self.area], self.visits(state, rating[self.kind], score), *noise
+        )
         return jax.ops.segment_sum(self.copies * sites, self.area, rating.shape[1])
 
     def sample(self, key: Array, state: State) -> Array:
         """Draw the rows' scores."""
         noise = state.between[self.kind, 0], state.within[self.kind, 0]
         return state.families[self.kind].sample(
-            key, state.rating[self.kind][self.area], self.visits(state, self.score), *noise
+            key, state.rating[self.kind][self.area], self.visits(state, state.rating[self.kind], self.score), *noise
         )
