@@ -29,7 +29,7 @@ def test_the_three_tables(fit):
 def test_the_inspectors_units_and_direction(fit, simulated):
     scores = fit.ratings(units="inspector").merge(simulated[1].ratings)
     assert len(scores) == 600
-    assert abs((scores["mean"] - scores["score"]).mean()) < 0.5
+    assert abs((scores["mean"] - scores["score"])[scores["inspected"]].mean()) < 0.3
     data = fit.training.data
     flipped = replace(fit, training=replace(fit.training, data=data.assign(lower_is_better=~data["lower_is_better"])))
     np.testing.assert_allclose(flipped.ratings(units="inspector")["lower"], -scores["upper"])

@@ -85,6 +85,15 @@ def start_at(target: Any, precision: Any, least: Any = 0.0, most: float = 1.0) -
     return Start(Message(target, np.log(precision)), Message(np.clip(precision**-0.5, least, most), 0.6))
 
 
+def start_nearly_fixed(target: np.ndarray, precision: np.ndarray) -> Start:
+    """Start a `Message` that is one of several on the same variable.
+
+    The data cannot tell such messages apart, so with full steps they would wander and add noise to every draw.
+    """
+    message, step = start_at(target, precision, most=3.0)
+    return Start(message, Message(0.3 * step.target, 0.05))
+
+
 def start_smooth(target: np.ndarray, weight: np.ndarray, rough_variance: np.ndarray) -> Start:
     """Start a `SmoothMessage`, from the precision (field, area) that each area has after its rough part."""
     seen = weight.mean(axis=1, keepdims=True) + TINY**2

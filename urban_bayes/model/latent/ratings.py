@@ -90,7 +90,7 @@ class SmoothRatings(Component):
         return {"own_smooth": self.coverage.start(fit.ratings, fit.scores.variance[:, None])}
 
     def start_terms(self, fit: RoughFit) -> dict[tuple[str, ...], TermStart]:
-        return {("own_field",): TermStart(fit.ratings.log_field, np.array(fit.ratings.log_field_precision), 0.3)}
+        return {("own_field",): TermStart(fit.ratings.log_field, fit.ratings.log_field_precision, 0.3)}
 
 
 @pytree

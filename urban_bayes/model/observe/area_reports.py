@@ -8,7 +8,7 @@ from urban_bayes.model.arrays import AnyArray, pytree
 from urban_bayes.model.component import Component
 from urban_bayes.model.distributions import ReportPeriods
 from urban_bayes.model.guide.block import Guide
-from urban_bayes.model.guide.messages import Evidence, Start, start_at
+from urban_bayes.model.guide.messages import Evidence, Start, start_nearly_fixed
 from urban_bayes.model.guide.rough_fit import RoughFit
 from urban_bayes.model.state import State
 
@@ -44,4 +44,4 @@ class AreaReports(Component):
 
     def start(self, fit: RoughFit) -> dict[str, Start]:
         target, precision = (each[fit.layout.rated_at] for each in fit.report_cells)
-        return {"area_reports": start_at(target, precision, most=3.0)} if fit.sizes.rated else {}
+        return {"area_reports": start_nearly_fixed(target, precision)} if fit.sizes.rated else {}

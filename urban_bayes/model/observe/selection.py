@@ -15,7 +15,7 @@ from urban_bayes.model.component import Component, Term, TermStart
 from urban_bayes.model.fields import centred, spectrum, standard_normal
 from urban_bayes.model.guide import moments
 from urban_bayes.model.guide.block import Guide
-from urban_bayes.model.guide.messages import Evidence, Start, seen_at, start_at, start_smooth
+from urban_bayes.model.guide.messages import Evidence, Start, seen_at, start_nearly_fixed, start_smooth
 from urban_bayes.model.guide.rough_fit import RoughFit
 from urban_bayes.model.state import Layout, State
 
@@ -154,7 +154,7 @@ class Selection(Component):
         smooth_target = np.vstack([each.smooth_target for each in found])
         return {
             "selection_smooth": start_smooth(smooth_target, precision, np.zeros((len(found), 1))),
-            "inspected": start_at(target, precision, most=3.0),
+            "inspected": start_nearly_fixed(target, precision),
         }
 
     def start_terms(self, fit: RoughFit) -> dict[tuple[str, ...], TermStart]:
