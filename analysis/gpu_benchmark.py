@@ -12,13 +12,14 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
-from urban_bayes.city.counts import Counts
+from urban_bayes.city.counts import Counts, VisitDesign
+from urban_bayes.city.scales import Scale
 from urban_bayes.errors import InputError
-from urban_bayes.inference.device import describe, find_device, running_on
-from urban_bayes.inference.posterior import Posterior, shared_patterns
-from urban_bayes.inference.svi import fit_svi
+from urban_bayes.inference.device import computing_on, describe, find_device
+from urban_bayes.inference.draws import Posterior
+from urban_bayes.inference.svi import Approximation, fit_svi
 from urban_bayes.model.basis import graph_basis
-from urban_bayes.model.inputs import model_inputs
+from urban_bayes.model.urban import compose
 from urban_bayes.settings import ModelSettings, SviSettings
 
 TYPES, RATED, COVARIATES, WEEKS, SITES_PER_AREA = 139, 5, 6, 78, 174
@@ -59,22 +60,40 @@ def grid_counts(side: int, rng: np.random.Generator) -> Counts:
     spells = spells.assign(opening_hits=0, opening_trials=0)
     links = np.vstack([np.column_stack([each[:-1].ravel(), each[1:].ravel()]) for each in (grid, grid.T)])
     centres = np.column_stack(np.divmod(grid.ravel(), side))
-    return Counts(covariates.T, links, centres, hits, np.full_like(hits, WEEKS), sites, spells, np.zeros((TYPES, 0)))
+    site = np.repeat(np.arange(size), visits)
+    return Counts(
+        covariates=covariates.T,
+        covariate_sd=0 * covariates.T,
+        exposure=np.zeros(areas),
+        links=links,
+        centres=centres,
+        hits=hits,
+        trials=np.full_like(hits, WEEKS),
+        slot_hits=hits,
+        slots=np.ones(TYPES, int),
+        surveyed=np.ones(hits.shape, bool),
+        scales=(Scale("normal", 0, 1, -np.inf, np.inf),) * RATED,
+        visits=pd.DataFrame({"site": site, "spell": site, "score": score[site]}),  # a fit reads only their sums
+        design=VisitDesign.of(),
+        sites=sites,
+        spells=spells,
+        ancestry=np.zeros((TYPES, 0)),
+    )
 
 
 def timed_fit(counts: Counts, device: object) -> Posterior:
     for label in ("with compilation", "after compilation"):
         began, model = time.perf_counter(), ModelSettings()
-        with running_on(device):
+        with computing_on(device):
             basis = graph_basis(counts.links, counts.centres, model.basis_size)
-            inputs = model_inputs(counts, basis, model)
-            run = fit_svi(inputs, shared_patterns(inputs, basis), model, SviSettings(), seed=0)
+            guide = Approximation(*compose(counts, basis, model), seed=0)
+            run, posterior = fit_svi(guide, SviSettings()), guide.draws(guide.default_draws())
         print(
             f"{describe(device)}, {label}: {time.perf_counter() - began:.1f} s, "
             f"{run.history['step'].iloc[-1]} steps, converged {run.converged}",
             flush=True,
         )
-    return run.posterior
+    return posterior
 
 
 if __name__ == "__main__":

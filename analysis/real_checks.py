@@ -32,9 +32,7 @@ def new_york(data: Path) -> None:
         rows["own"] = scale.mean + scale.sd * fit.training.data["score"][0].to_numpy()
         worst.append(set(ub.shortlist(fit, "Rodent", 30).areas["area_id"]))
         outside = np.sum((rows["lower"] < 0) | (rows["upper"] > 1))
-        print(
-            f"{kinds}: the mean tract fails {1 - rows['mean'].mean():.0%}; {outside} intervals leave the scale"
-        )
+        print(f"{kinds}: the mean tract fails {1 - rows['mean'].mean():.0%}; {outside} intervals leave the scale")
         print(
             rows[rows["inspections"] >= 60].nsmallest(3, "own").round(2).to_string(),
             fit.visit_effects().round(2),

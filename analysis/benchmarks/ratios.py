@@ -12,18 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from numpyro.diagnostics import effective_sample_size
-from numpyro.infer import SVI, Trace_ELBO
+from numpyro.infer import SVI, Predictive, Trace_ELBO
 from numpyro.infer.autoguide import AutoNormal
 
 import urban_bayes as ub
 from urban_bayes.evaluation.recovery import coverage, rating_correlation
 from urban_bayes.gnn.loss import BATCH_ROWS, collapsed_rows
 from urban_bayes.gnn.network import convolution_graph, first_weights, predicted_ratings
-from urban_bayes.inference.device import find_device
-from urban_bayes.inference.nuts import summarise
-from urban_bayes.model.urban import urban
-from urban_bayes.posterior.fitting import computing_on, labelled_fit, prepare
-from urban_bayes.settings import ModelSettings
 
 SEED, EPOCHS = 2000, 60
 
@@ -76,43 +71,23 @@ def stock(_: str) -> None:
     """AutoNormal and svi.run, until it matches our correlation with the truth or stops improving."""
     city, truth = ub.simulate_city(SEED, size="paper")
     fit, ours = clocked(lambda: ub.run_svi(city))
-    target, model = rating_correlation(fit, truth)["rated"], ModelSettings()
+    target, model = rating_correlation(fit, truth)["rated"], ub.numpyro_model(city)
     print(f"stock: run_svi took {ours:.1f} s for r {target:.4f}, coverage {coverage(fit, truth).round(2).to_dict()}")
-    with computing_on(find_device("auto")):
-        problem, seconds = clocked(lambda: prepare(city, model))
-        data, key = jax.device_put(problem.inputs), jax.random.key(0)
-        conditioned = partial(urban, settings=model)
-        guide = AutoNormal(conditioned)
-        svi = SVI(conditioned, guide, optax.adam(0.03), Trace_ELBO())
-        state, taken = clocked(lambda: svi.init(key, data))
-        # svi.run, compiled once for all the stages as it would be for one long run.
-        stage = jax.jit(
-            lambda state, data: svi.run(key, 500, data, progress_bar=False, init_state=state, stable_update=True).state
-        )
-        seconds, best = seconds + taken, -1.0
-        for steps in range(500, 10_001, 500):
-            state, taken = clocked(partial(stage, state, data))
-            seconds += taken
-            params = svi.get_params(state)
-            rng = np.random.default_rng(0)
-            names = [name.removesuffix("_auto_loc") for name in params if name.endswith("_auto_loc")]
-            samples = {
-                name: params[f"{name}_auto_loc"]
-                + params[f"{name}_auto_scale"]
-                * rng.standard_normal((200, *params[f"{name}_auto_loc"].shape), np.float32)
-                for name in names
-            }
-            found, drawing = clocked(partial(summarise, samples, 0, problem.patterns, data, model))
-            rival = labelled_fit(problem, found, 1, fit.settings, fit.history)
-            score = rating_correlation(rival, truth)["rated"]
-            print(
-                f"  {steps} steps, {seconds + drawing:.0f} s ({(seconds + drawing) / ours:.1f} times): r "
-                f"{score:.4f}, coverage {coverage(rival, truth).round(2).to_dict()}",
-                flush=True,
-            )
-            if score >= target - 0.002 or score < best + 0.002:
-                break
-            best = score
+    guide, key, best = AutoNormal(model), jax.random.key(0), -1.0
+    svi = SVI(model, guide, optax.adam(0.03), Trace_ELBO())
+    state, seconds = clocked(lambda: svi.init(key))
+    # svi.run, compiled once for all the stages as it would be for one long run.
+    stage = jax.jit(lambda state: svi.run(key, 500, progress_bar=False, init_state=state, stable_update=True).state)
+    ratings = jax.jit(lambda params: Predictive(model, guide.median(params), batch_ndims=0)(key)["rating"])
+    true = truth.ratings.query("rated").pivot(index="type", columns="area_id", values="value")
+    for steps in range(500, 10_001, 500):
+        state, taken = clocked(partial(stage, state))
+        seconds, found = seconds + taken, np.asarray(ratings(svi.get_params(state)))
+        score = np.mean([np.corrcoef(found[city.types.index(name)], row)[0, 1] for name, row in true.iterrows()])
+        print(f"  {steps} steps, {seconds:.0f} s ({seconds / ours:.1f} times): r {score:.4f}", flush=True)
+        if score >= target - 0.002 or score < best + 0.002:
+            break
+        best = score
 
 
 def nuts(data: str) -> None:

@@ -1,12 +1,17 @@
 """Slow tests against known truth, NUTS and rivals. The scripts in analysis/ give the figures themselves."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import urban_bayes as ub
 from urban_bayes.evaluation.holes import score_filling
-from urban_bayes.evaluation.recovery import beside_truth, coverage, rating_correlation, silenced
+from urban_bayes.evaluation.prior_ranks import prior_ranks
+from urban_bayes.evaluation.recovery import beside_truth, coverage, rating_correlation, silenced, uninspected_bias
+from urban_bayes.evaluation.refits import left_out_density
+from urban_bayes.settings import ModelSettings
 
 pytestmark = pytest.mark.slow
 
@@ -38,6 +43,64 @@ def test_svi_agrees_with_nuts():
     assert "r_hat" in reference.summary()
     assert 0.85 <= (svi["sd"] / nuts["sd"]).median() <= 1.15
     assert ((svi["mean"] - nuts["mean"]) / nuts["sd"]).abs().max() <= 0.5
+    svi, nuts = ub.run_svi(city).ratings(), reference.ratings()
+    assert 0.9 <= (svi["sd"] / nuts["sd"]).median() <= 1.1
+    assert np.sqrt((((svi["mean"] - nuts["mean"]) / nuts["sd"]) ** 2).mean()) <= 0.2
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_loo_agrees_with_refits():
+    city, _ = ub.simulate_city(3200, areas=80, types=5, rated=3, sites=2400, covariates=3)
+    data = ub.run_svi(city, selection=False).to_arviz(prior=False)
+    estimates = sys.modules["arviz"].loo(data, pointwise=True)
+    estimates = (estimates.elpd_i if hasattr(estimates, "elpd_i") else estimates.loo_i).to_series()[::25]
+    refits = [left_out_density(city, *unit.split(": "), ModelSettings(selection=False)) for unit in estimates.index]
+    np.testing.assert_allclose(estimates, refits, atol=0.3)
+
+
+@pytest.mark.parametrize("hierarchy", [False, True])
+def test_the_ranks_of_cities_drawn_from_the_prior_are_about_uniform(hierarchy):
+    city, _ = ub.simulate_city(3700, areas=80, types=8, rated=3, sites=2400, covariates=3)
+    groups = {name: f"group {at % 3}" for at, name in enumerate(city.types)}
+    ranks = prior_ranks(city.with_hierarchy(groups if hierarchy else None), 24, seed=1)
+    # A city's ranks go together, so 24 cities leave a standard error of up to 0.03 on these.
+    assert ranks["rank"].between(0.05, 0.95).groupby(ranks["group"]).mean().between(0.82, 0.97).all()
+    assert ranks.groupby("group")["rank"].mean().between(0.42, 0.58).all()
+
+
+@pytest.mark.parametrize(
+    "trouble", [{"pass_fail": True}, {"inspectors": 0.6}, {"prompted": 0.5}, {"shared_habit": 0.6}]
+)
+def test_intervals_hold_under_the_troubles_of_real_records(trouble):
+    covered = []
+    for city, truth in (ub.simulate_city(3800 + at, **trouble) for at in range(6)):
+        fit = ub.run_svi(city)
+        rows = beside_truth(fit, truth).query("rated")
+        covered.append(
+            [rows["value"].between(rows["lower"], rows["upper"]).mean(), coverage(fit, truth)["coefficients"]]
+        )
+    ratings, coefficients = np.mean(covered, axis=0)
+    assert 0.85 <= ratings <= 0.95
+    assert coefficients >= 0.78  # six cities leave a standard error of about 0.04
+
+
+def test_areas_that_inspectors_pass_over_for_their_good_repute():
+    fits = [
+        (ub.run_svi(city), truth)
+        for city, truth in (ub.simulate_city(3900 + at, repute=0.9, inspected=0.4) for at in range(6))
+    ]
+    assert np.mean([coverage(*each)["rated, uninspected"] for each in fits]) >= 0.75
+    assert abs(np.mean([uninspected_bias(*each) for each in fits])) < 0.4
+    assert all(fit.checks().set_index("check")["grade"]["selection"] == "review" for fit, _ in fits)
+
+
+def test_one_address_does_not_lead_the_list_and_a_busy_type_is_ranked():
+    city, truth = ub.simulate_city(3950, exposure=1.0, busy=True, repeat_caller=True)
+    fit, name = ub.run_svi(city), truth.ratings["type"].iloc[-1]
+    rows = beside_truth(fit, truth).query("type == @name")
+    assert rows["mean"].corr(rows["value"]) > 0.3
+    assert rows.loc[rows["value"].idxmax(), "area_id"] not in set(ub.shortlist(fit, name).areas["area_id"])
+    assert float(fit.posterior["pooled_exposure"].mean()) == pytest.approx(1, abs=0.25)
 
 
 def test_it_keeps_up_with_kriging_on_one_long_range_survey():

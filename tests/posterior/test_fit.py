@@ -120,3 +120,15 @@ def test_a_coefficient_that_hangs_on_the_matching_distance(far_off, grade):
     )
     coefficients = pd.DataFrame({"type": ["Rats"], "term": "rating", "sd": 0.05, "basis": "sites"})
     assert matching_distance(city, city.counts(), coefficients).grade == grade
+
+
+def test_draws_of_two_types_are_joint_and_share_no_noise_of_their_own(fit):
+    first, second = (fit.rating_draws(name, 2000) for name in ("Noise", "Graffiti"))
+    kept = [
+        fit.cells["errors"].sel(type=name).to_numpy()
+        * np.sqrt(1 - fit.cells["own_share"].sel(type=name).to_numpy())
+        / 28
+        for name in ("Noise", "Graffiti")
+    ]
+    correlation = np.mean([np.corrcoef(first[:, at], second[:, at])[0, 1] for at in range(200)])
+    assert correlation == pytest.approx(np.mean(kept[0] * kept[1]), abs=0.03)

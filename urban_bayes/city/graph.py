@@ -90,7 +90,7 @@ def bridges(edges: np.ndarray, centres: np.ndarray) -> np.ndarray:
     pairs = np.unique(np.sort(np.vstack([triangles[:, :2], triangles[:, 1:], triangles[:, ::2]]), axis=1), axis=0)
     pairs = pairs[component[pairs[:, 0]] != component[pairs[:, 1]]]
     lengths = 2 + np.linalg.norm(centres[pairs[:, 0]] - centres[pairs[:, 1]], axis=1)
-    tree = csgraph.minimum_spanning_tree(
-        borders + sparse.coo_array((lengths, tuple(pairs.T)), shape=(size, size))
-    ).tocoo()
+    ends = np.vstack([edges, pairs]).T.astype(np.int32)  # before 1.17, SciPy's tree takes no other type of index
+    candidates = sparse.coo_array((np.append(borders.data, lengths), tuple(ends)), shape=(size, size))
+    tree = csgraph.minimum_spanning_tree(candidates).tocoo()
     return np.sort(np.column_stack([tree.row, tree.col])[tree.data > 1], axis=1).astype(int)

@@ -61,7 +61,7 @@ def load_released(
         weeks = parse_numbers(rows[key], key, ".")
         numbered = weeks.notna().any() and weeks.abs().max() < 5000
         rows[key] = (
-            pd.Timestamp(first_week) + pd.to_timedelta(7 * weeks, "D") if numbered else parse_dates(rows[key], key)
+            pd.Timestamp(first_week) + weeks * pd.Timedelta(weeks=1) if numbered else parse_dates(rows[key], key)
         )
     start, end = rows["report_week"].min(), rows["report_week"].max() + pd.Timedelta(weeks=1)
     rated = among(rows["observed"], TRUE)

@@ -33,4 +33,4 @@ class Covariates(Component):
             return {}
         # Only the values that are uncertain move. Their messages start weak, and so need long steps.
         message = Message(np.zeros_like(self.sd), np.log(0.5 * self.sd**2 + 1e-4))
-        return {"covariate_errors": Start(message, Message(3.0 * (self.sd > 0), 0.6 * (self.sd > 0)))}
+        return {"covariate_errors": Start(message, Message(3.0 * (self.sd > 0), 0.2 * (self.sd > 0)))}

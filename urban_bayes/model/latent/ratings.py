@@ -3,7 +3,6 @@
 from functools import reduce
 
 import jax.numpy as jnp
-import numpy as np
 import numpyro
 
 from urban_bayes.model.arrays import AnyArray, pytree

@@ -146,6 +146,7 @@ class Scores(Component):
             linear = np.array([[each.linear] for each in self.families])
             inexact = np.isin(np.arange(len(linear)), [each.kind for each in self.rows])[:, None]
             message, step = start_at(fit.scores.mean, fit.scores.precision, most=3.0)
+            step = Message(0.5 * step.target, 0.2)  # the start is near, and longer steps add noise
             starts["scores"] = Start(
                 Message(*(each * ~linear for each in message)), Message(*(each * inexact for each in step))
             )
