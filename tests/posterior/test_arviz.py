@@ -28,7 +28,8 @@ def test_the_groups(data, fit):
     for name in ("report_periods", "mean_score"):
         replicates, observed = data["posterior_predictive"][name], data["observed_data"][name]
         assert float(xr.corr(replicates.mean(("chain", "draw")), observed)) > 0.85
-        assert data["prior_predictive"][name].std("draw").mean() > replicates.std("draw").mean()
+        before, after = (each.std("draw", skipna=False).mean() for each in (data["prior_predictive"][name], replicates))
+        assert before > after
 
 
 def test_the_summary_puts_each_value_under_its_label(data, az, fit):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import logit
 
 import urban_bayes as ub
 
@@ -45,13 +46,13 @@ def test_an_area_far_from_any_inspection_says_so(graded):
 
 
 def test_the_inspectors_effects_are_found_saved_and_kept_off_the_page(graded, tmp_path):
-    city, _, fit = graded
-    effects = fit.visit_effects()
-    raw = city.inspections.groupby("adjust_0")["rating"].mean().to_numpy()
-    assert (np.corrcoef(effects["mean"], raw)[0, 1] > 0.85, np.average(effects["mean"], weights=effects["visits"])) == (
-        True,
-        pytest.approx(0, abs=1e-3),
-    )
+    city, truth, fit = graded
+    effects, visits = fit.visit_effects(), city.inspections
+    # Each inspector has a territory, so set the log odds of their passes against those that their areas deserve.
+    visits = visits.assign(deserved=truth.ratings["score"].to_numpy()[visits["area"]])
+    odds = logit(visits.groupby("adjust_0")[["rating", "deserved"]].mean())
+    assert np.corrcoef(effects["mean"], odds["rating"] - odds["deserved"])[0, 1] > 0.85
+    assert np.average(effects["mean"], weights=effects["visits"]) == pytest.approx(0, abs=1e-3)
     assert {"grades.csv", "visit_effects.csv"} <= {path.name for path in ub.write_outputs(fit, tmp_path)}
     assert ub.load_fit(tmp_path / "fit.nc").visit_effects().equals(effects)
     assert "<td>inspector</td><td>all 12</td>" in (tmp_path / "report.html").read_text(encoding="utf-8")

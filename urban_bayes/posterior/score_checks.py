@@ -140,12 +140,15 @@ def prior_check(posterior: xr.Dataset, found: Posterior, priors: Priors, taught:
     """Find the coefficients whose posterior is nearly as wide as their prior. `taught` marks rated types with any."""
     widths: dict[str, float] = {}
     if "alpha" in posterior:
-        sd = posterior["alpha"].std(("chain", "draw")).to_series() * found.draws["unit"].mean(axis=0)[taught]
+        sd = (
+            posterior["alpha"].std(("chain", "draw"), skipna=False).to_series()
+            * found.draws["unit"].mean(axis=0)[taught]
+        )
         widths |= {
             f"{name}: rating": each / np.hypot(priors.alpha_sd, priors.alpha_spread) for name, each in sd.items()
         }
     if "theta" in posterior:
-        sd = posterior["theta"].std(("chain", "draw")).to_series()
+        sd = posterior["theta"].std(("chain", "draw"), skipna=False).to_series()
         widths |= {
             ": ".join(names): each / np.hypot(priors.theta_sd, priors.theta_spread) for names, each in sd.items()
         }
