@@ -1,5 +1,8 @@
 """A fit of pass/fail scores by inspectors who differ."""
 
+import base64
+import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -31,6 +34,21 @@ def test_estimates_intervals_and_draws_stay_on_the_scale(graded):
     assert (below["p_threshold"][below["upper"] < 0.7] > 0.85).all() and (
         below["p_threshold"][below["lower"] > 0.7] < 0.15
     ).all()
+
+
+def test_kriging_gives_its_table_on_the_scale_too(graded):
+    rows = ub.fit_baseline(graded[0], "kriging").ratings(units="inspector")
+    assert ((rows["lower"] >= 0) & (rows["lower"] < rows["upper"]) & (rows["upper"] <= 1)).all()
+
+
+def test_the_page_has_the_tables_intervals(graded, tmp_path):
+    fit = graded[2]
+    ub.write_report(fit, tmp_path / "report.html")
+    text = re.search('id="data"[^>]*>(.*?)</script>', (tmp_path / "report.html").read_text(encoding="utf-8"), re.S)[1]
+    for end in ("lower", "upper"):
+        packed = json.loads(text)["types"][0]["layers"][end]
+        values = packed["step"] * np.frombuffer(base64.b64decode(packed["bytes"]), "<i2")
+        np.testing.assert_allclose(values, fit.ratings()[end], atol=1e-3)
 
 
 def test_an_area_far_from_any_inspection_says_so(graded):

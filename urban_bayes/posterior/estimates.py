@@ -136,7 +136,8 @@ class Estimates:
     def ratings_at(self, position: int, standard: np.ndarray) -> np.ndarray:
         """Return a type's ratings at these standard normal deviates of their posterior, (..., area)."""
         name = self.training.types[position]
-        if name in self.training.scales and not (scale := self.training.scales[name]).linear:
+        # A baseline has no link: its ratings are Normal whatever the scores are.
+        if "link" in self.cells and name in self.training.scales and not (scale := self.training.scales[name]).linear:
             mean, sd = (self.cells[key].sel(rated_type=name).to_numpy() for key in ("link", "link_sd"))
             return scale.from_link(mean + sd * standard)
         mean, sd = (self.cells.variables[key].values[position] for key in ("rating", "rating_sd"))

@@ -156,6 +156,8 @@ def _data(fit: Fit, by_type: dict[str, pd.DataFrame], k: int) -> dict[str, Any]:
             "reports": data["reports"],
             "inspections": data["inspections"],
         }
+        if training.rated[at]:  # the page works out the other types' intervals, which are symmetric
+            layers["lower"], layers["upper"] = fit.ratings_at(at, np.array([[-1.0], [1.0]]) * half_width(0.9))
         layers |= {"missing": missing[at]} if missing[at].any() else {}
         sign, detailed = -1 if data["lower_is_better"] else 1, place < MOST_TYPES or bool(training.rated[at])
         types.append(

@@ -47,7 +47,8 @@ function formatRating(value) {
 function ratingText(area) {
   const mean = layerOf("rating")[area];
   const reach = data.reach * layerOf("sd")[area];
-  const [low, high] = [mean - reach, mean + reach].map(inUnits).sort((a, b) => a - b);
+  const ends = currentType().layers.lower ? [layerOf("lower")[area], layerOf("upper")[area]] : [mean - reach, mean + reach];
+  const [low, high] = ends.map(inUnits).sort((a, b) => a - b);
   return `${formatRating(inUnits(mean))} (${formatRating(low)} to ${formatRating(high)})`;
 }
 
@@ -66,11 +67,11 @@ function amountLayer(name, meaning, format, colours = "amount") {
 const LAYERS = {
   Condition() {
     const values = layerOf("rating");
-    const middle = quantile(values, 0.5);
-    const reach = quantile(values.map((value) => Math.abs(value - middle)), 0.98) || 1;
-    const [low, high] = [middle - reach, middle + reach];
+    const [low, middle, high] = [0.01, 0.5, 0.99].map((share) => quantile(values, share));
     const ends = [`worse (${formatRating(inUnits(low))})`, `better (${formatRating(inUnits(high))})`];
-    return { values, low, high, colours: "diverging", ends, meaning: `The estimated rating, ${unitsText()}.` };
+    // Each side of the median has its own stretch, so that the legend stays on the inspector's scale.
+    const sides = values.map((value) => (value - middle) / ((value < middle ? middle - low : high - middle) || 1));
+    return { values: sides, low: -1, high: 1, colours: "diverging", ends, meaning: `The estimated rating, ${unitsText()}.` };
   },
   "Chance of being among the worst": () => ({
     values: layerOf("worst"), low: 0, high: 1, colours: "chance", ends: ["0%", "100%"],
