@@ -21,7 +21,7 @@ def grain_of(days: np.ndarray) -> Period:
     counts = np.bincount(days - days.min())
     dates, counts = days.min() + np.flatnonzero(counts), counts[counts > 0]
     months = dates.astype("datetime64[D]").astype("datetime64[M]")
-    firsts, nexts = (each.astype("datetime64[D]").astype(int) for each in (months, months + 1))
+    firsts, nexts = (each.astype("datetime64[D]").astype(int) for each in (months, months + np.timedelta64(1, "M")))
     phases: list[tuple[Period, np.ndarray]] = [("month", dates - firsts), ("month", nexts - dates), ("week", dates % 7)]
     for grain, phase in phases:
         usual = phase == np.bincount(phase, counts).argmax()
