@@ -110,21 +110,24 @@ def _distance(rows: pd.DataFrame, replicates: np.ndarray) -> float:
 
 
 def selection_check(training: Training, found: Posterior) -> list[Check]:
-    """Find how far the uninspected areas' ratings would move if inspectors chose without regard to condition."""
+    """Estimate how far the uninspected areas' ratings would move if inspectors chose without regard to condition.
+
+    When a logit has a weight w on a Normal value of variance v, the chosen and the rest differ by w v on average.
+    Here v is what nothing else tells about an uninspected area's rating.
+    """
     if "selection" not in found.draws:
         return []
-    maps, moves = found.draws["maps"], {}
+    moves = {}
     for kind, position in enumerate(np.flatnonzero(training.rated)):
-        missed, weight = training.data["inspections"].to_numpy()[position] == 0, found.draws["selection"][:, kind]
+        missed, variance = training.data["inspections"].to_numpy()[position] == 0, found.sd["rating"][position] ** 2
         if missed.any():
-            covariance = np.cov(weight[: len(maps)], maps[:, position, missed].mean(axis=1))
-            slope = covariance[0, 1] / (covariance[0, 0] + 1e-12)
-            spread = np.sqrt(found.mean["rating"][position].var() + np.mean(found.sd["rating"][position] ** 2))
-            moves[training.types[position]] = slope * weight.mean() / spread
+            spread = np.sqrt(found.mean["rating"][position].var() + variance.mean())
+            weight = found.draws["selection"][:, kind].mean()
+            moves[training.types[position]] = -weight * variance[missed].mean() / spread
     name = max(moves, key=lambda each: abs(moves[each]))
     verdict: Grade = "pass" if abs(moves[name]) <= 0.5 else "review"
     detail = (
-        f"Allowing for where inspectors went makes the uninspected areas {abs(moves[name]):.2f} SDs of the "
+        f"Allowing for where inspectors went makes the uninspected areas about {abs(moves[name]):.1f} SDs of the "
         f"areas' ratings {'better' if moves[name] > 0 else 'worse'} for {name}, the largest move."
     )
     return [
