@@ -1,6 +1,8 @@
 """Versioned netCDF files of named groups, with no pickle."""
 
 import json
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +38,11 @@ def write_groups(
         }
         for name, group in groups.items()
     }
-    # Built in memory, since HDF5 crashes the process when a write to a full disk fails.
-    content = tree.to_netcdf(engine="h5netcdf", encoding=encoding)
+    # Built in memory, since HDF5 crashes the process when a write to a full disk fails. With a Dask client open,
+    # xarray would ask its cluster to lock that memory, which fails.
+    dask = sys.modules.get("dask")
+    with dask.config.set(scheduler=dask.get) if dask else nullcontext():
+        content = tree.to_netcdf(engine="h5netcdf", encoding=encoding)
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
