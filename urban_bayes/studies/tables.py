@@ -135,6 +135,9 @@ def _with_floor(found: Reproduction, at: int) -> pd.DataFrame:
     trial = found.study.trials[at]
     test = trial.cities(found.city)[1]
     predicted = floored_ratings(found.study.fit(at), test.by_period.trials, test.design())
+    # Only the correlation is read, and `compare` wants z-scores.
+    by_type = predicted.groupby("type", observed=True)["mean"]
+    predicted["mean"] = (predicted["mean"] - by_type.transform("mean")) / (by_type.transform("std") + 1e-9)
     scores = compare({"floor": predicted}, test, bootstrap=0).query("metric == 'rating_correlation'")
     return scores[["type", "value"]].assign(
         method=trial.method, variant="full, with the protocol's floor", replicate=trial.replicate
