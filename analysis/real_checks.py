@@ -66,7 +66,7 @@ def chicago_nuts(data: Path) -> None:
     began, fit, reference = (
         time.perf_counter(),
         ub.run_svi(city),
-        ub.run_nuts(city, warmup=60, draws=150, max_tree_depth=6),
+        ub.run_nuts(city, warmup=150, draws=350, max_tree_depth=7, target_accept=0.8),
     )
     shift = ((fit.cells["rating"] - reference.cells["rating"]) / reference.cells["rating_sd"]) ** 2
     ratio = (fit.cells["rating_sd"] / reference.cells["rating_sd"]).median()

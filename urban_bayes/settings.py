@@ -8,6 +8,7 @@ from urban_bayes.errors import require, unknown
 
 Variant = Literal["full", "ratings_only", "reports_only"]
 SiteCovariate = Literal["level", "score"]
+Epoch = Literal["auto", "month", "quarter", "half-year", "year", "none"]
 FamilyName = Literal["normal", "student", "binary", "ordinal", "count"]
 DeviceName = Literal["auto", "cpu", "gpu"]
 # The share of steps whose gradient may overflow. A fit that loses more stands still without having converged.
@@ -32,6 +33,7 @@ class Priors:
     loading_scale: float = 0.12
     rating_scale: float = 0.3
     habit_scale: float = 0.3
+    drift_scale: float = 0.1
     reach: float = 6.0
     scale_sd: float = 1.0
 
@@ -58,6 +60,8 @@ class ModelSettings:
         What a site's reports respond to: its estimated `level`, or its last noisy `score` as in the paper.
     selection
         Whether to model which areas were inspected.
+    epoch
+        The step in which conditions move. With "none" they stand still over the window.
     """
 
     variant: Variant = "full"
@@ -65,10 +69,11 @@ class ModelSettings:
     basis_size: int = 256
     site_covariate: SiteCovariate = "level"
     selection: bool = True
+    epoch: Epoch = "auto"
     priors: Priors = field(default_factory=Priors)
 
     def __post_init__(self) -> None:
-        for name, choices in (("variant", Variant), ("site_covariate", SiteCovariate)):
+        for name, choices in (("variant", Variant), ("site_covariate", SiteCovariate), ("epoch", Epoch)):
             if getattr(self, name) not in get_args(choices):
                 raise unknown(name, getattr(self, name), get_args(choices))
         require(1 <= self.embedding_size <= 100, "embedding_size must be from 1 to 100.")

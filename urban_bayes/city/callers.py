@@ -16,6 +16,12 @@ SLOTS = np.array([1, 2, 4, 8, 15, 30, 60, 120])
 FEWEST_WEEKS, TIMES_BUSIER = 8, 4
 
 
+def distinct(keys: np.ndarray) -> np.ndarray:
+    """Return the sorted distinct keys, faster than `numpy.unique` does by hashing."""
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=-1) > 0]
+
+
 def number_callers(reports: pd.DataFrame) -> np.ndarray:
     """Return each report's `caller`, from its `type`, `area`, `day` and any coordinates or `site_id`.
 
@@ -84,8 +90,14 @@ def slot_reports(city: "City", hits: np.ndarray, trials: np.ndarray) -> tuple[np
     busiest = np.quantile(sizes / np.maximum(trials, 1), 0.99, axis=1)
     slots = np.where(crowded, SLOTS[np.searchsorted(SLOTS[:-1], 2 * busiest)], 1)
     recount = crowded | (np.bincount(kind[caller == REPEAT], minlength=types) > 0)
-    used = recount[kind] & (caller != REPEAT)
-    period = city.calendar.index(reports["day"].to_numpy()[used])
-    keys = np.unique((cell[used] * len(city.calendar) + period) * CALLERS + caller[used] % slots[kind[used]])
-    filled = np.bincount(keys // (CALLERS * len(city.calendar)), minlength=hits.size).reshape(hits.shape)
+    filled = np.bincount(filled_slots(city, slots, recount)[0], minlength=hits.size).reshape(hits.shape)
     return np.where(recount[:, None], np.minimum(filled, trials * slots[:, None]), hits), slots
+
+
+def filled_slots(city: "City", slots: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cell and the period of each slot with a report, for the wanted types."""
+    kind, area, day, caller = (city.reports[name].to_numpy() for name in ("type", "area", "day", "caller"))
+    used, periods = wanted[kind] & (caller != REPEAT), len(city.calendar)
+    kind = kind[used].astype(np.int64)
+    keys = (kind * len(city.areas) + area[used]) * periods + city.calendar.index(day[used])
+    return np.divmod(distinct(keys * CALLERS + caller[used] % slots[kind]) // CALLERS, periods)

@@ -304,9 +304,9 @@ class City:
             return train, self.window(start=date)
         held = np.zeros_like(self.reports_observed)
         if areas is not None:
-            held[:, _positions("area", areas, self.areas["area_id"].tolist())] = True
+            held[:, positions_of("area", areas, self.areas["area_id"].tolist())] = True
         if types is not None:
-            held[_positions("type", types, self.types)] = True
+            held[positions_of("type", types, self.types)] = True
         require(
             held.any() and (keep_reports or not held.all()), "A split must hold out some areas or types, and not all."
         )
@@ -315,7 +315,7 @@ class City:
 
     def with_covariates(self, covariates: Sequence[str]) -> "City":
         """Return the city with only some of its covariates."""
-        names = tuple(self.covariates[at] for at in _positions("covariate", covariates, self.covariates))
+        names = tuple(self.covariates[at] for at in positions_of("covariate", covariates, self.covariates))
         return replace(self, covariates=names, logged=tuple(name for name in self.logged if name in names))
 
     def subsample(self, size: int | float, *, types: Iterable[str] | None = None, seed: int = 0) -> "City":
@@ -323,7 +323,7 @@ class City:
         require(
             size > 0 and (isinstance(size, int | np.integer) or size <= 1), f"Cannot keep {size} of the inspections."
         )
-        thinned = range(len(self.types)) if types is None else _positions("type", types, self.types)
+        thinned = range(len(self.types)) if types is None else positions_of("type", types, self.types)
         kind = self.inspections["type"]
         rank = pd.Series(np.random.default_rng(seed).random(len(kind))).groupby(kind).rank(pct=isinstance(size, float))
         return replace(self, inspections=self.inspections[(rank <= size) | ~kind.isin(thinned)].reset_index(drop=True))
@@ -358,7 +358,8 @@ class City:
         )
 
 
-def _positions(what: str, names: Iterable[str], known: Sequence[str]) -> list[int]:
+def positions_of(what: str, names: Iterable[str], known: Sequence[str]) -> list[int]:
+    """Return where some names are among the known ones, or say which is unknown."""
     lookup = {name: at for at, name in enumerate(known)}
     wanted = [str(name) for name in as_list(names)]
     for name in wanted:

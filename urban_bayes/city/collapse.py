@@ -1,26 +1,20 @@
-"""Events to counts. No parameter varies by period, so the counts hold all that the rows do."""
+"""Events to counts over the whole window. `history` has their dates."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from urban_bayes.city.callers import slot_reports
+from urban_bayes.city.callers import distinct, slot_reports
 from urban_bayes.city.counts import Counts
 from urban_bayes.city.gaps import Exposure, exposure
 from urban_bayes.city.hierarchy import ancestry
-from urban_bayes.city.seasons import Seasons, seasons
+from urban_bayes.city.seasons import Seasons, period_totals
 from urban_bayes.city.sites import match_reports
 from urban_bayes.city.visits import visit_design
 
 if TYPE_CHECKING:
     from urban_bayes.city.city import City
-
-
-def distinct(keys: np.ndarray) -> np.ndarray:
-    """Return the sorted distinct keys, faster than `numpy.unique` does by hashing."""
-    keys = np.sort(keys)
-    return keys[np.diff(keys, prepend=-1) > 0]
 
 
 def collapse(city: "City", inspections: bool = True, reports: bool = True) -> Counts:
@@ -121,7 +115,7 @@ def area_reports(city: "City") -> Reported:
         season = Seasons(
             *(
                 np.where(gapped, new, old)
-                for new, old in zip(seasons(cell, period, seen, observed), season, strict=True)
+                for new, old in zip(period_totals(cell, period, seen, observed)[2:], season, strict=True)
             )
         )
     factor = season.factor[seen.types]

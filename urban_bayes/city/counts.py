@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from urban_bayes.city.history import History
 from urban_bayes.city.scales import Scale
 
 # With fewer periods with a report at its sites, a type's coefficients come from its areas.
@@ -77,6 +78,8 @@ class Counts:
         part of those in the period of the site's very first inspection.
     ancestry : (type, group)
         How much of each type belongs to each group of the hierarchy.
+    history
+        The reports' dates, for a model in which things move.
     """
 
     covariates: np.ndarray
@@ -95,6 +98,7 @@ class Counts:
     slot_hits: np.ndarray
     slots: np.ndarray
     surveyed: np.ndarray
+    history: History | None = None
 
     @property
     def rated(self) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from urban_bayes.city.calendar import Calendar, Period, iso, main_span, to_day, to_days
-from urban_bayes.city.collapse import distinct
+from urban_bayes.city.callers import distinct
 from urban_bayes.city.proactive import in_sweeps, validation
 from urban_bayes.city.rhythm import grain_of
 from urban_bayes.errors import listing, require

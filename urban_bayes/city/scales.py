@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from urban_bayes.errors import require
 from urban_bayes.settings import FamilyName
@@ -48,6 +48,13 @@ class Scale:
         if self.grades:
             return self.z(self.lowest + (self.highest - self.lowest) * expit(values))
         return self.z(np.sign(self.mean) * np.exp(np.sign(self.mean) * values)) if self.family == "count" else values
+
+    def to_link(self, ratings: np.ndarray) -> np.ndarray:
+        """Undo `from_link`."""
+        scores = self.mean + self.sd * np.asarray(ratings, float)
+        if self.grades:
+            return logit(np.clip((scores - self.lowest) / (self.highest - self.lowest), 1e-9, 1 - 1e-9))
+        return np.sign(self.mean) * np.log(np.abs(scores) + 1e-12) if self.family == "count" else ratings
 
 
 def scale_of(visits: pd.DataFrame, name: str, family: FamilyName | None, lower_is_better: bool) -> Scale:

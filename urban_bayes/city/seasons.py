@@ -16,7 +16,16 @@ class Seasons(NamedTuple):
     log_sd: np.ndarray
 
 
-def seasons(cell: np.ndarray, period: np.ndarray, seen: Exposure, observed: np.ndarray) -> Seasons:
+class Totals(NamedTuple):
+    """Each (type, period)'s hits, those expected in an average period from the areas observed, and its `Seasons`."""
+
+    found: np.ndarray
+    expected: np.ndarray
+    factor: np.ndarray
+    log_sd: np.ndarray
+
+
+def period_totals(cell: np.ndarray, period: np.ndarray, seen: Exposure, observed: np.ndarray) -> Totals:
     """Fit rate x factor to the (cell, period) pairs that had a report, by alternating between the two.
 
     A type's factors shrink towards those of all types together, by as much as their spread allows.
@@ -36,13 +45,13 @@ def seasons(cell: np.ndarray, period: np.ndarray, seen: Exposure, observed: np.n
 
     watched, factor = by_type(observed) > 0, np.ones((types, periods))
     for _ in range(ROUNDS):
-        expected = by_type(by_cell / (np.sum(seen.shares * factor[seen.types], axis=1)[seen.pattern] + 1e-9))
-        common = (found.sum(axis=0) + 2) / (expected.sum(axis=0) + 2)
-        expected *= common
+        average = by_type(by_cell / (np.sum(seen.shares * factor[seen.types], axis=1)[seen.pattern] + 1e-9))
+        common = (found.sum(axis=0) + 2) / (average.sum(axis=0) + 2)
+        expected = average * common
         spread = ((np.sum((found - expected) ** 2 - found, axis=1) + 5) / (np.sum(expected**2, axis=1) + 50)).clip(
             0.003, 4
         )[:, None]
         factor = common * (found + 1 / spread) / (expected + 1 / spread)
         factor /= (np.sum(factor * watched, axis=1, keepdims=True) + 1e-9) / (watched.sum(axis=1, keepdims=True) + 1e-9)
     unseen = ~watched.any(axis=0) * np.var(np.log(common[watched.any(axis=0)]))
-    return Seasons(factor, np.sqrt(1 / (found + 1 / spread) + unseen))
+    return Totals(found, average, factor, np.sqrt(1 / (found + 1 / spread) + unseen))

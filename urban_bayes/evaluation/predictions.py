@@ -13,6 +13,7 @@ from urban_bayes.io.sources import Source
 from urban_bayes.io.tables import Column, read_table
 from urban_bayes.io.values import clean_ids, fold, parse_numbers, positions, quoted, relabel
 from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.spans import Span
 from urban_bayes.posterior.training import Training
 
 
@@ -82,7 +83,15 @@ def held_out(model: Estimates, test: City) -> pd.DataFrame:
 
 
 def from_estimates(model: Estimates, test: City, scale: pd.DataFrame, targets: Targets) -> Prediction:
-    """Put a result's ratings in the units of `scale`, whatever constants it was itself fitted with."""
+    """Put a result's ratings in the units of `scale`, whatever constants it was itself fitted with.
+
+    A posterior with drift gives its ratings for the dates of the test's inspections, and its reports for its window.
+    """
+    window = Span(test.calendar.start, test.calendar.end)
+    days = test.inspections["day"].to_numpy()
+    visited = Span(int(days.min()), int(days.max()) + 1) if len(days) else window
+    chance = model.during(window, reports=True).cells["chance"].reindex(type=list(test.types)).to_numpy()
+    model = model.during(visited, ratings=True)
     types, data = list(test.types), model.training.data
     cells = model.cells.reindex(type=types)
     own = data[["rating_mean", "rating_sd"]].where(data["inspections"].any("area")).to_pandas().reindex(types)
@@ -102,9 +111,7 @@ def from_estimates(model: Estimates, test: City, scale: pd.DataFrame, targets: T
     reported = np.isin(types, np.array(model.training.types)[model.training.reported])[:, None]
     informed = reported | own["rating_sd"].notna().to_numpy()[:, None]
     rating = np.where(informed, shift + stretch * cells["rating"].to_numpy().astype(float), np.nan)
-    return Prediction(
-        rating, sd, np.where(reported, cells["chance"].to_numpy().astype(float), np.nan), not model.training.rated.any()
-    )
+    return Prediction(rating, sd, np.where(reported, chance.astype(float), np.nan), not model.training.rated.any())
 
 
 def from_table(name: str, source: Source, test: City) -> Prediction:

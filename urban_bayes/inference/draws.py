@@ -69,7 +69,7 @@ def cell_shapes(model: Model) -> dict[str, tuple[int, int]]:
         shapes |= dict.fromkeys(("logit", "chance", "smooth_logit"), (types, areas))
         shapes |= {"propensity": (rated + 1, areas)} if rated else {}
     if rated:
-        shapes |= dict.fromkeys(("smooth_rating", "link", "between", "within"), (rated, areas))
+        shapes |= dict.fromkeys(("smooth_rating", "link", "latent", "between", "within"), (rated, areas))
         families = next(each.families for each in model.components if hasattr(each, "families"))
         grades = sum(len(each.grades) for each in families if isinstance(each, GradedScores))
         shapes |= {"share": (grades, areas)} if grades else {}
@@ -90,7 +90,9 @@ def no_totals(model: Model) -> Totals:
     """Return the totals of no draws."""
     zeros = {name: np.zeros(shape, np.float32) for name, shape in cell_shapes(model).items()}
     squares: dict[str, AnyArray] = {
-        name: zeros[name] for name in ("rating", "logit", "chance", "propensity", "link", "share") if name in zeros
+        name: zeros[name]
+        for name in ("rating", "logit", "chance", "propensity", "link", "latent", "share")
+        if name in zeros
     }
     return Totals(np.int32(0), zeros, squares, {"rating": zeros["rating"]})
 
@@ -184,7 +186,9 @@ def _add_scores(draw: Draw, state: State) -> None:
     if not all(family.linear for family in state.families):
         link = jnp.stack([family.link(mean) for family, mean in zip(state.families, moments.mean, strict=True)])
     smooth = moments.mean - state.unit * (state.rating - state.smooth_rating)
-    draw.cells.update(smooth_rating=smooth, link=link, between=moments.between, within=moments.within)
+    draw.cells.update(
+        smooth_rating=smooth, link=link, latent=state.rating, between=moments.between, within=moments.within
+    )
     shares = [
         family.shares(state.rating[kind], state.between[kind, 0], state.within[kind, 0])
         for kind, family in enumerate(state.families)

@@ -43,6 +43,7 @@ def log_likelihood(state: State, units: Array) -> Array:
         yes, no = concentrations(state.area_logit[at], rough)
         information = trials * yes * no / (yes + no) ** 2
         other = other.plus(Evidence(pull, information / (1 + information * rough**2)).about(loading=state.area_slope))
+    other = other.through(state.timing_variance).about(state.timing_error)
     # Laplace's method, which is exact for normal scores.
     value, slopes = jax.vjp(lambda rating: scores.log_likelihood(state, rating), state.rating)
     curvature = scores.summaries.pooled(state.between**2, state.within**2)[1]
@@ -52,4 +53,4 @@ def log_likelihood(state: State, units: Array) -> Array:
         curvature = between / state.between**2 * jnp.sum(scores.summaries.sites / (noise + 1e-9), axis=1)
     both = other.plus(Evidence(slopes(jnp.ones_like(value))[0], curvature))
     gain = both.pull**2 / both.precision - other.pull**2 / other.precision - jnp.log(both.precision / other.precision)
-    return (value + gain / 2).ravel()[units]
+    return (value + gain / 2 + state.drift_log_ratio).ravel()[units]

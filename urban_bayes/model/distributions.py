@@ -141,3 +141,23 @@ class ReportPeriods(dist.Distribution):
     def log_prob(self, value: Any, intermediates: Any = None) -> Array:
         value = jnp.asarray(value, float)
         return _log_ways(self.trials, value) + _beta_ratio(self.logit, self.rough, value, self.trials - value)
+
+
+class Allocation(dist.Distribution):
+    """A total shared out along the last axis in proportion to some weights: a multinomial whose total may be drawn."""
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = constraints.independent(constraints.nonnegative, 1)
+    pytree_data_fields = ("total", "shares")
+
+    def __init__(self, total: Array, weights: Array) -> None:
+        weights = weights + 1e-9
+        self.total, self.shares = jnp.floor(total), weights / weights.sum(axis=-1, keepdims=True)
+        super().__init__(batch_shape=weights.shape[:-1], event_shape=weights.shape[-1:], validate_args=False)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        return jax.random.multinomial(key, self.total, self.shares, shape=self.shape(sample_shape))
+
+    def log_prob(self, value: Any, intermediates: Any = None) -> Array:
+        value = jnp.asarray(value, float)
+        return gammaln(value.sum(axis=-1) + 1) + jnp.sum(value * jnp.log(self.shares) - gammaln(value + 1), axis=-1)

@@ -14,7 +14,7 @@ from urban_bayes.model.state import State
 TAKEN = (
     "rating", "scores", "inspected", "area_reports", "site_reports", "between", "within", "selection", "area_slope",
     "log_scales", "visit_effects", "report_effects", "terms", "pooled", "guide", "position", "type", "area",
-    "covariate", "chain", "draw",
+    "covariate", "chain", "draw", "drift", "season", "report_drift", "rating_drift", "period_reports", "epoch_reports",
 )  # fmt: skip
 
 

@@ -90,7 +90,8 @@ class State:
     covariates : (covariate, area)
         As z-scores.
     rating : (rated type, area)
-        On the latent scale, which for normal scores is that of their z-scores. A component may add to it.
+        Its mean over the window, on the latent scale, which for normal scores is that of their z-scores. A component
+        may add to it.
     report_offset : broadcasts to (type, area)
         Added to the logit of a report in an area. A component may add to it.
     area_logit : (type, area)
@@ -142,6 +143,9 @@ class State:
     unrated_rating: Array
     unrated_variance: Array
     unrated_effects: Array
+    # Where a model is not collapsed, (period, type, 1) and (epoch, type + 1, area): how the logit of a report moves.
+    season: Array
+    report_drift: Array
 
     def __init__(self, layout: Layout, components: tuple[Any, ...]) -> None:
         self.components = components
@@ -154,6 +158,14 @@ class State:
         # The mean of the visits' own effects in each (rated type, area).
         self.visit_offset: AnyArray = 0.0
         self.site_mean_gap: AnyArray = 0.0
+        self.speeds: Values = {}
+        self.report_moves: AnyArray | None = None  # see `ReportDates.moves`
+        self.visit_drift: Array | None = None  # (epoch, rated type, area), where a model is not collapsed
+        # For a fit, the drift at the times of each (rated type, area)'s visits is timing_mean + timing_error.
+        self.timing_mean: AnyArray = 0.0
+        self.timing_error: AnyArray = 0.0
+        self.timing_variance: AnyArray = 0.0
+        self.drift_log_ratio: AnyArray = 0.0  # what drift adds to the log likelihood of each one's scores
         # What the built-in components, and users' own, want kept of each draw.
         self.kept: Values = {}
         self.extras: Values = {}

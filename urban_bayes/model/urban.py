@@ -16,6 +16,7 @@ from urban_bayes.model.fields import standard_normal
 from urban_bayes.model.guide.rough_fit import RoughFit
 from urban_bayes.model.latent.census import Census, is_census
 from urban_bayes.model.latent.covariates import Covariates
+from urban_bayes.model.latent.drift import RatingDrift, VisitTiming
 from urban_bayes.model.latent.embeddings import Embeddings
 from urban_bayes.model.latent.habits import Habits
 from urban_bayes.model.latent.pooling import Pooling
@@ -24,6 +25,7 @@ from urban_bayes.model.latent.reporting import Coefficients, ReportEffects
 from urban_bayes.model.latent.scales import Scales
 from urban_bayes.model.latent.unrated import UnratedRatings
 from urban_bayes.model.observe.area_reports import AreaReports
+from urban_bayes.model.observe.report_dates import ReportDates
 from urban_bayes.model.observe.scores import Scores
 from urban_bayes.model.observe.selection import Selection, choosing
 from urban_bayes.model.observe.site_reports import SiteReports
@@ -48,6 +50,8 @@ def compose(
     rated, reported = sizes.rated > 0, bool(counts.reported.any())
     scores = Scores.of(fit, collapsed, observed) if rated else None
     selected = rated and settings.selection and choosing(fit).any()
+    history = counts.history
+    dates = ReportDates.of(fit, history, collapsed, observed) if history and reported else None
     parts = [
         Scales(),
         Covariates.of(counts),  # X, with its margins of error
@@ -56,6 +60,8 @@ def compose(
         rated and Pooling(),  # each rated type's terms ~ Normal(pooled, spread)
         rated and reported and Coefficients(),  # alpha and theta
         rated and ExplainedRatings(penalty),  # rating = mu + X beta + e t ...
+        dates,  # when reports came ~ Multinomial(season + each area's drift)
+        rated and history and RatingDrift.of(fit, history, dates.moves if dates else None, collapsed),  # rating + drift
         scores,  # score ~ family(level + the visit's effects), level ~ Normal(rating, between)
         reported and ReportEffects(counts.ancestry),  # area logit = b + slope rating + X theta + exposure + e ...
         *map(Extension, extend),
@@ -64,6 +70,7 @@ def compose(
         reported and AreaReports.of(counts, observed),  # periods with a report ~ BetaBinomial(area logit)
         selected and Selection.of(fit, observed),  # inspected ~ Bernoulli(rating, reports, features, a field)
         rated and RoughRatings(),  # ... + the rating's rough part
+        rated and history and collapsed and VisitTiming(),  # the drift at the times of the visits
         scores and layout.sited.any() and SiteReports.of(fit, scores.summaries, collapsed, observed),  # c + alpha level
         rated and is_census(fit).any() and Census(is_census(fit)[:, None]),  # the mean of the sites, if all are seen
         0 < sizes.rated < sizes.types and UnratedRatings(),  # rating, given its sum with the habit
@@ -94,7 +101,7 @@ class Model:
         for component in self.components:
             before(component, state)
             component.sample(state)
-        for component in sorted(self.components, key=lambda each: isinstance(each, Extension)):
+        for component in sorted(self.components, key=lambda each: isinstance(each, ReportDates | Extension)):
             component.observe(state)
         for component in self.components if predict else ():
             component.predict(state)

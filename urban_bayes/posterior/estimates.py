@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from scipy.special import expit, ndtri
 
 from urban_bayes.errors import DataWarning, require, unknown
 from urban_bayes.io.files import PathLike
+from urban_bayes.posterior.spans import Span, When, span_of
 from urban_bayes.posterior.training import Training
 
 Units = Literal["z", "inspector"]
@@ -93,8 +94,30 @@ class Estimates:
                 columns += [part[:, at] for part in arrays.values()]
         return pd.DataFrame(labels, columns=["type", "term", "basis"]), np.array(columns, float).reshape(-1, size).T
 
-    def ratings(self, prob: float = 0.9, *, units: Units = "z") -> pd.DataFrame:
-        """Return each area's condition.
+    def at(self, when: When) -> Self:
+        """Return the result as of a date, or averaged between a pair of dates. None leaves it as it is.
+
+        Its tables, draws, maps and decisions are those of that time. A result without drift has a single value.
+        """
+        return self._on(when, ratings=True, reports=True, draws=True)
+
+    def during(self, span: Span, *, ratings: bool = False, reports: bool = False, draws: bool = False) -> Self:
+        """Return the result with only these parts moved to a span, however distant."""
+        return self
+
+    def _on(self, when: When, **parts: bool) -> Self:
+        return self if when is None else self.during(span_of(when, self.training.calendar), **parts)
+
+    def check_units(self, units: Units) -> None:
+        """Refuse units that the ratings do not have."""
+        if units not in ("z", "inspector"):
+            raise unknown("units", units, ("z", "inspector"))
+        require(
+            units == "z" or self.training.rated.any(), "No inspections were used, so there are no inspector's units."
+        )
+
+    def ratings(self, prob: float = 0.9, *, units: Units = "z", at: When = None) -> pd.DataFrame:
+        """Return each area's condition, by default at the window's end.
 
         Parameters
         ----------
@@ -104,6 +127,8 @@ class Estimates:
             "z" is SDs of the type's scores, where higher is better. An unrated type is relative to the city's
             mean, on the rated types' typical scale. "inspector" is the expected score of a routine visit, on the
             inspector's own scale and in its direction. It leaves out the unrated types, which have none.
+        at
+            A date, or a pair of dates for the average between them. Past the window's end it is a forecast.
 
         Returns
         -------
@@ -112,11 +137,11 @@ class Estimates:
             and its `basis`: "inspections", "far from inspections" where there is none within two borders,
             "borrowed coefficients", "reports only" or "no data".
         """
-        if units not in ("z", "inspector"):
-            raise unknown("units", units, ("z", "inspector"))
+        self.check_units(units)
+        if at is not None:
+            return self._on(at, ratings=True).ratings(prob, units=units)
         data, rated = self.training.data, self.training.rated
         if not rated.any():
-            require(units == "z", "No inspections were used, so there are no inspector's units.")
             warnings.warn(NO_RATINGS, DataWarning, stacklevel=2)
         columns = {"mean": self.cells["rating"].to_numpy().astype(float)}
         if self.has_intervals:
@@ -148,16 +173,11 @@ class Estimates:
         return ratings if scale is None else ratings.clip(float(scale.z(scale.lowest)), float(scale.z(scale.highest)))
 
     def _in_inspectors_units(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        mean, unit, flipped = (
-            self.training.data[key].to_numpy()[:, None] for key in ("rating_mean", "rating_sd", "lower_is_better")
-        )
-        # Rounded, so that the end of a scale is not passed by a last digit.
-        scores = {
-            key: 0 + np.round((mean + unit * each) * np.where(flipped, -1, 1), 12) for key, each in columns.items()
-        }
+        scores = {key: self.training.in_inspectors_units(each) for key, each in columns.items()}
         if self.has_intervals:
             lower, upper = scores["lower"], scores["upper"]
-            scores |= {"sd": unit * columns["sd"], "lower": np.minimum(lower, upper), "upper": np.maximum(lower, upper)}
+            sd = self.training.data["rating_sd"].to_numpy()[:, None] * columns["sd"]
+            scores |= {"sd": sd, "lower": np.minimum(lower, upper), "upper": np.maximum(lower, upper)}
         return scores
 
     def noise_variances(self) -> pd.DataFrame:
@@ -181,12 +201,13 @@ class Estimates:
         by_reports = "borrowed coefficients" if rated.any() else "reports only"
         return np.where(rated, "inspections", np.where(self.training.reported, by_reports, "no data"))
 
-    def reports(self, prob: float = 0.9) -> pd.DataFrame:
+    def reports(self, prob: float = 0.9, *, at: When = None) -> pd.DataFrame:
         """Return each area's chance of at least one report in a period, for the types that have reports.
 
-        The columns are `area_id`, `type`, `mean`, `sd`, `lower`, `upper` and `name`.
+        It is the average over the window, or over the season and the drift of the date or pair of dates `at`. The
+        columns are `area_id`, `type`, `mean`, `sd`, `lower`, `upper` and `name`.
         """
-        cells = {name: values.to_numpy() for name, values in self.cells.items()}
+        cells = {name: values.to_numpy() for name, values in self._on(at, reports=True).cells.items()}
         columns = {"mean": cells["chance"].astype(float)}
         if "logit_sd" in cells:
             reach = half_width(prob) * cells["logit_sd"].astype(float)

@@ -1,8 +1,8 @@
 """A posterior."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,12 @@ import xarray as xr
 from scipy.special import betaincinv, ndtr
 
 from urban_bayes.errors import require
-from urban_bayes.posterior import maps, to_arviz
+from urban_bayes.posterior import dated, maps, to_arviz, trajectories
 from urban_bayes.posterior.checks import Check
-from urban_bayes.posterior.estimates import Estimates, half_width
+from urban_bayes.posterior.estimates import Estimates, Units, half_width
 from urban_bayes.posterior.filling import fill_gaps
+from urban_bayes.posterior.spans import Span, When
+from urban_bayes.posterior.timeline import Timeline
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,6 +24,44 @@ class Fit(Estimates):
 
     graded: tuple[Check, ...] = ()
     densities: xr.Dataset = field(default_factory=xr.Dataset)
+    timeline: Timeline | None = None
+    # Where the guide ended, for `start_from`.
+    guide: xr.Dataset = field(default_factory=xr.Dataset)
+
+    def during(self, span: Span, *, ratings: bool = False, reports: bool = False, draws: bool = False) -> Self:
+        if (timeline := self.timeline) is None:
+            return self
+        cells = dated.ratings_in(timeline, self.training, span, draws) if ratings else timeline.cells
+        if reports:
+            cells = cells.assign(dated.reports_in(timeline, span)[["chance", "chance_sd", "logit", "logit_sd"]])
+        if draws and "propensity" in cells:
+            slopes = self.posterior["area_slope"].mean(("chain", "draw")).to_numpy()
+            cells = cells.assign(dated.propensity_in(timeline, self.training, slopes, span))
+        return replace(self, cells=cells, settings=self.settings | {"at": str(span)})
+
+    def change(self, start: When = None, end: When = None, prob: float = 0.9, *, units: Units = "z") -> pd.DataFrame:
+        """Return how each area's rating changed between two dates, by default the window's first and last.
+
+        Either may be a pair of dates, for the average between them. The columns are `area_id`, `type`, `mean`,
+        `sd`, `lower`, `upper`, `p_worse` and `name`, in the `units` of `ratings`. An unrated type's change is against
+        the city's. A fit without drift has a single value, so its changes are 0 and have no interval.
+        """
+        return trajectories.change(self, start, end, prob, units)
+
+    def trajectories(
+        self,
+        types: str | Sequence[str] | None = None,
+        areas: str | Sequence[str] | None = None,
+        prob: float = 0.9,
+        *,
+        units: Units = "z",
+    ) -> pd.DataFrame:
+        """Return the rating in the middle of each epoch, for some types and area ids or for all.
+
+        The columns are those of `ratings`, with the epoch's `start` and `end`, its `inspections`, and their mean
+        `score` once the visits' own effects are taken out.
+        """
+        return trajectories.trajectories(self, types, areas, prob, units)
 
     @property
     def converged(self) -> bool:
@@ -55,13 +95,13 @@ class Fit(Estimates):
         """
         return fill_gaps(self, prob, types)
 
-    def grades(self, prob: float = 0.9) -> pd.DataFrame:
+    def grades(self, prob: float = 0.9, *, at: When = None) -> pd.DataFrame:
         """Return each grade's share of an area's routine visits, for the types with binary or ordinal scores.
 
         The columns are `area_id`, `type`, `grade` (the inspector's own number), `mean`, `sd`, `lower`, `upper`
-        and `name`.
+        and `name`. They are of the window's end, or of `at`.
         """
-        training = self.training
+        training, cells = self.training, self._on(at, ratings=True).cells
         flipped = training.data["lower_is_better"].to_series()
         labels = [
             (name, 0 + (-each if flipped[name] else each))
@@ -69,7 +109,7 @@ class Fit(Estimates):
             for each in scale.grades
         ]
         require(labels, "No type in this fit has binary or ordinal scores.")
-        mean, sd = (self.cells[key].to_numpy().astype(float).ravel() for key in ("share", "share_sd"))
+        mean, sd = (cells[key].to_numpy().astype(float).ravel() for key in ("share", "share_sd"))
         mean = mean.clip(1e-9, 1 - 1e-9)
         size = np.maximum(mean * (1 - mean) / (sd**2 + 1e-18) - 1, 0.1)  # of the Beta distribution with those moments
         lower, upper = (betaincinv(size * mean, size * (1 - mean), ndtr(sign * half_width(prob))) for sign in (-1, 1))

@@ -23,12 +23,15 @@ from urban_bayes.inference.nuts import fit_nuts
 from urban_bayes.inference.svi import Approximation, fit_svi
 from urban_bayes.interrupts import interruptible
 from urban_bayes.model.basis import Basis, graph_basis
+from urban_bayes.model.guide.rough_fit import RoughFit
 from urban_bayes.model.urban import compose
 from urban_bayes.posterior import checks, score_checks
 from urban_bayes.posterior.fit import Fit
 from urban_bayes.posterior.groups import Grouping, covariate_distances, groups_of
 from urban_bayes.posterior.labelling import label_cells, label_densities, label_draws
 from urban_bayes.posterior.matching import matching_distance
+from urban_bayes.posterior.spans import Span
+from urban_bayes.posterior.timeline import Timeline, timeline_data
 from urban_bayes.posterior.training import Training, variant_counts
 from urban_bayes.progress import progress_bar, wanted
 from urban_bayes.settings import ModelSettings, NutsSettings, RunSettings, SviSettings, model_settings, split_keywords
@@ -96,7 +99,7 @@ def run_svi(
         A cost, for each area, on the Explanation Loss between two groups of areas. See `fairness_audit`.
     **settings
         The attributes of `ModelSettings` (`variant`, `priors`, `embedding_size`, `basis_size`,
-        `site_covariate`, `selection`) and of `SviSettings` (`device`, `max_steps`, `tolerance`, `draws`).
+        `site_covariate`, `selection`, `epoch`) and of `SviSettings` (`device`, `max_steps`, `tolerance`, `draws`).
 
     Warns
     -----
@@ -122,10 +125,13 @@ def fit_problem(
     """Fit a prepared city by SVI."""
     device = find_device(run.device)
     with progress_bar("Fitting", progress) as report, fitting_on(device):
-        guide = Approximation(*compose(problem.counts, problem.basis, problem.settings, extend, penalty=penalty), seed)
+        model, rough = compose(problem.counts, problem.basis, problem.settings, extend, penalty=penalty)
+        guide = Approximation(model, rough, seed)
         history, converged = fit_svi(guide, run, report)
         found = guide.draws(run.draws or guide.default_draws())
-    fit = labelled_fit(problem, found, guide.units, 1, record("svi", seed, device, problem.settings, run), history)
+    fit = labelled_fit(
+        problem, rough, found, guide.units, 1, record("svi", seed, device, problem.settings, run), history
+    )
     return _with_convergence(fit, checks.svi_convergence(history, converged, run.tolerance))
 
 
@@ -141,11 +147,14 @@ def run_nuts(
     device = find_device(run.device)
     with interruptible(), fitting_on(device):
         problem = prepare(city, model, seed)
-        guide = Approximation(*compose(problem.counts, problem.basis, model, extend), seed)
+        composed, rough = compose(problem.counts, problem.basis, model, extend)
+        guide = Approximation(composed, rough, seed)
         fit_svi(guide, SviSettings())
         found, diverging = fit_nuts(guide, run, wanted(progress))
     history = pd.DataFrame({"chain": range(run.chains), "divergences": diverging.sum(axis=1)})
-    fit = labelled_fit(problem, found, guide.units, run.chains, record("nuts", seed, device, model, run), history)
+    fit = labelled_fit(
+        problem, rough, found, guide.units, run.chains, record("nuts", seed, device, model, run), history
+    )
     watched = [fit.coefficient_draws()[1], *found.draws["extras"].values()]
     watched += [] if watched[0].size else [found.draws["within" if problem.counts.rated.any() else "rough"]]
     draws = np.concatenate([each.reshape(run.chains, run.draws, -1) for each in watched if each.size], axis=-1)
@@ -166,7 +175,7 @@ def prepare(city: City, model: ModelSettings, seed: int = 0) -> Problem:
     """Collapse a city, and find its graph's eigenvectors meanwhile."""
     with ThreadPoolExecutor(1) as pool:
         finding = pool.submit(lambda: graph_basis(city.links, city.centres, model.basis_size))
-        counts, training = variant_counts(city, model.variant, seed)
+        counts, training = variant_counts(city, model.variant, seed, model.epoch)
     return Problem(city, counts, training, finding.result(), model)
 
 
@@ -187,7 +196,13 @@ def _penalty(training: Training, penalty: float, groups: Grouping | None) -> np.
 
 
 def labelled_fit(
-    problem: Problem, found: Posterior, units: np.ndarray, chains: int, settings: dict[str, Any], history: pd.DataFrame
+    problem: Problem,
+    rough: RoughFit,
+    found: Posterior,
+    units: np.ndarray,
+    chains: int,
+    settings: dict[str, Any],
+    history: pd.DataFrame,
 ) -> Fit:
     """Label a posterior, and run every check but that of convergence."""
     city, counts, training = problem[:3]
@@ -207,7 +222,10 @@ def labelled_fit(
         *score_checks.selection_check(training, found),
         *score_checks.prior_check(posterior, found, problem.settings.priors, counts.reported[counts.rated]),
     )
-    return replace(fit, graded=graded)
+    if counts.history is not None and np.isfinite(cells["rating"]).all():
+        fit = replace(fit, timeline=Timeline(timeline_data(rough, counts.history, found.draws), cells))
+    with threadpool_limits(1, "blas"):
+        return replace(fit.during(Span(city.calendar.end, city.calendar.end), ratings=True, draws=True), graded=graded)
 
 
 def _with_convergence(fit: Fit, convergence: checks.Check) -> Fit:

@@ -28,12 +28,16 @@ def label_cells(found: Posterior, training: Training, counts: Counts, borders: n
     """Return the cells that a fit keeps."""
     mean, sd, types, rated = dict(found.mean), dict(found.sd), np.array(training.types), counts.rated
     errors, own_share = stored_errors(found.draws["maps"], mean["rating"], sd["rating"], found.rough_sd)
-    if not rated.any():  # minus the logit of a report has no scale of its own
+    if rated.any():  # what one unit of the latent scale is worth
+        worth = np.full(len(types), found.draws["unit"].mean())
+        worth[rated] = found.draws["unit"].mean(axis=0)
+    else:  # minus the logit of a report has no scale of its own
         unit = np.sqrt(np.mean(mean["rating"] ** 2 + sd["rating"] ** 2, axis=1, keepdims=True))
-        mean["rating"], sd["rating"] = mean["rating"] / unit, sd["rating"] / unit
+        mean["rating"], sd["rating"], worth = mean["rating"] / unit, sd["rating"] / unit, 1 / unit[:, 0]
     variables: Variables = {
         "errors": (("type", "factor", "area"), errors),
         "own_share": (CELL, own_share),
+        "unit": (("type",), worth),
         "attribution": (("type", "covariate"), mean["attribution"]),
         "coefficient_basis": (("type",), coefficient_bases(counts)),
     }
@@ -54,6 +58,7 @@ def label_cells(found: Posterior, training: Training, counts: Counts, borders: n
         variables |= {"rated_type": (("rated_type",), types[rated]), "far": (RATED_CELL, near == 0)}
         variables |= {name: (RATED_CELL, mean[name]) for name in ("between", "within")}
         add("link", RATED_CELL)
+        add("latent", RATED_CELL)
     if "share" in mean:
         add("share", ("grade", "area"))
     if (taught := rated & counts.reported).any():

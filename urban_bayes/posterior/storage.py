@@ -16,9 +16,10 @@ from urban_bayes.posterior.checks import Check
 from urban_bayes.posterior.estimates import Estimates
 from urban_bayes.posterior.fit import Fit
 from urban_bayes.posterior.maps import STEPS
+from urban_bayes.posterior.timeline import Timeline
 from urban_bayes.posterior.training import CELL, Training
 
-FORMAT, VERSION = "fit", 2
+FORMAT, VERSION = "fit", 3
 
 
 def save_fit(fit: Estimates, path: PathLike) -> None:
@@ -41,6 +42,9 @@ def save_fit(fit: Estimates, path: PathLike) -> None:
         "effects": frame_to(city.effects),
         "densities": fit.densities if isinstance(fit, Fit) else xr.Dataset(),
     }
+    if isinstance(fit, Fit):
+        groups["guide"] = fit.guide
+        groups |= {} if fit.timeline is None else {"timeline": fit.timeline.data, "window": fit.timeline.cells}
     write_groups(path, FORMAT, VERSION, record, groups)
 
 
@@ -62,11 +66,11 @@ def load_fit(path: PathLike) -> Fit | Estimates:
         effects=frame_from(groups["effects"]),
     )
     parts = (training, groups["cells"], groups["posterior"], record["settings"], frame_from(groups["history"]))
-    return (
-        Estimates(*parts)
-        if record["checks"] is None
-        else Fit(*parts, tuple(Check(**each) for each in record["checks"]), groups["densities"])
-    )
+    if record["checks"] is None:
+        return Estimates(*parts)
+    timeline = Timeline(groups["timeline"], groups["window"]) if "timeline" in groups else None
+    checks = tuple(Check(**each) for each in record["checks"])
+    return Fit(*parts, checks, groups["densities"], timeline, groups.get("guide", xr.Dataset()))
 
 
 def _from_version_1(record: dict[str, Any], groups: dict[str, xr.Dataset]) -> None:

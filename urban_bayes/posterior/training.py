@@ -1,6 +1,6 @@
 """What a result remembers of the city that it was fitted to. None of it locates a resident."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,13 @@ import xarray as xr
 
 from urban_bayes.city.audit import Audit
 from urban_bayes.city.calendar import Calendar
-from urban_bayes.city.city import City
+from urban_bayes.city.city import City, positions_of
 from urban_bayes.city.counts import Counts
 from urban_bayes.city.covariates import z_scores
+from urban_bayes.city.history import history_of
 from urban_bayes.city.scales import Scale
 from urban_bayes.errors import require, unknown
-from urban_bayes.settings import Variant
+from urban_bayes.settings import Epoch, Variant
 
 CELL = ("type", "area")
 
@@ -88,6 +89,18 @@ class Training:
             raise unknown("type", type, self.types)
         return self.types.index(type)
 
+    def area_positions(self, ids: Any) -> list[int]:
+        """Return the positions of one area id, or of several."""
+        return positions_of("area", ids, self.areas["area_id"].tolist())
+
+    def in_inspectors_units(self, ratings: np.ndarray) -> np.ndarray:
+        """Turn (type, area) z-scores into scores, on the inspector's own scale and in its direction."""
+        mean, unit, flipped = (
+            self.data[key].to_numpy()[:, None] for key in ("rating_mean", "rating_sd", "lower_is_better")
+        )
+        # Rounded, so that the end of a scale is not passed by a last digit.
+        return 0 + np.round((mean + unit * ratings) * np.where(flipped, -1, 1), 12)
+
     def has_map(self, areas: gpd.GeoDataFrame) -> bool:
         """Say whether some areas are these: the same ids in the same places."""
         same_ids = self.areas["area_id"].tolist() == areas["area_id"].tolist()
@@ -116,7 +129,7 @@ def population_weights(areas: pd.DataFrame) -> np.ndarray:
     return population.fillna(population.mean() if population.notna().any() else 1.0).to_numpy()
 
 
-def variant_counts(city: City, variant: Variant, seed: int = 0) -> tuple[Counts, Training]:
+def variant_counts(city: City, variant: Variant, seed: int = 0, epoch: Epoch = "none") -> tuple[Counts, Training]:
     """Collapse the data that a variant uses."""
     require(
         isinstance(city, City), f"A City is needed, not a {type(city).__name__}. simulate_city and split return pairs."
@@ -132,6 +145,7 @@ def variant_counts(city: City, variant: Variant, seed: int = 0) -> tuple[Counts,
     )
     kept = counts.rated | counts.reported | (variant == "full" and counts.rated.any() and counts.reported.any())
     counts = counts.only_types(kept)
+    counts = replace(counts, history=history_of(city, counts, kept, epoch))
     return counts, _training_of(city, counts, kept)
 
 

@@ -1,6 +1,8 @@
 """Simulated cities, event by event, with the truth behind them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +12,11 @@ from scipy.special import expit
 
 from urban_bayes.city import graph
 from urban_bayes.city.build import build_city
+from urban_bayes.city.calendar import iso, to_day
 from urban_bayes.city.city import City
 from urban_bayes.errors import unknown
 from urban_bayes.io.areas import Shapes, read_areas
-from urban_bayes.simulate import maps, scoring
+from urban_bayes.simulate import maps, moving, scoring
 from urban_bayes.simulate.scenario import COVARIATES, LOGGED, SIZES, Scenario
 
 START = np.datetime64("2022-01-03")
@@ -33,14 +36,21 @@ class Truth:
         `type`, `term` and `value`, for the rated types and "pooled".
     ratings
         `area_id`, `type`, `value`, whether the type is `rated` and the area `inspected`, and for a rated
-        type the `score` in the inspector's units.
+        type the `score` in the inspector's units, at the window's end.
     reports
         `area_id`, `type` and `value`, the chance of a report in a week.
+    ratings_on
+        Gives the `ratings` of any date in the window.
+    improved, improved_on
+        The ids of the areas with an `improvement`, and its date.
     """
 
     coefficients: pd.DataFrame
     ratings: pd.DataFrame
     reports: pd.DataFrame
+    ratings_on: Callable[[Any], pd.DataFrame]
+    improved: list[str]
+    improved_on: str
 
 
 class _World(NamedTuple):
@@ -53,6 +63,7 @@ class _World(NamedTuple):
     site_logit: np.ndarray  # without alpha times the level
     area_logit: np.ndarray
     inspected: np.ndarray
+    moves: moving.Moves | None = None
 
 
 def simulate_city(
@@ -107,6 +118,11 @@ def simulate_city(
     world, options = _troubled(
         world, areas, _smooth_fields(graph.in_metres(areas), plan, other) if plan.shared_habit else smooth, plan, other
     )
+    if plan.moving:
+        later = np.random.default_rng([seed, 2])
+        world = world._replace(
+            moves=moving.moves(plan, design, _smooth_fields(graph.in_metres(areas), plan, later), later)
+        )
     reports, inspections, chance = _events(world, areas, plan, rng, other)
     logged = [name for name in plan.covariate_names if name in LOGGED]
     end = START + np.timedelta64(7 * plan.weeks, "D")
@@ -204,16 +220,24 @@ def _events(
     world: _World, areas: pd.DataFrame, plan: Scenario, rng: np.random.Generator, other: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame | None, np.ndarray]:
     """Return the reports, the inspections, and each (type, area)'s chance of a report in a week."""
-    reports, inspections, quiet = [], [], expit(-world.area_logit)
+    reports, inspections, quiet = [], [], np.empty_like(world.area_logit)
     each, ids = plan.sites // max(plan.rated, 1), areas["area_id"].tolist()
     centres = shapely.get_coordinates(shapely.centroid(areas["geometry"].to_numpy()))
 
     def weekly(chance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        row, week = np.nonzero(rng.random((len(chance), plan.weeks), np.float32) < chance[:, None])
+        row, week = np.nonzero(rng.random((chance.shape[1], plan.weeks), np.float32) < chance.T)
         return row, 7 * week + rng.integers(7, size=len(row))
 
     for kind in range(plan.types):
-        area, day = weekly(expit(world.area_logit[kind]))
+        # What time adds in each (week, area), to the level of a site and to the logit of a report.
+        drift = reporting = np.zeros((1, plan.areas))
+        if world.moves:
+            drift, reporting = world.moves.rating_at(np.arange(plan.weeks) + 0.5, kind), world.moves.reporting(kind)
+        noise = np.hypot(plan.noise, plan.between)
+        change = np.subtract(*(scoring.expected(world.latent[kind] + each, noise, plan) for each in (drift, 0)))
+        chance = expit(world.area_logit[kind] + world.alpha[kind] * change + reporting)
+        area, day = weekly(chance)
+        quiet[kind] = 1 - chance.mean(axis=0)
         address = np.full(len(day), -1)
         if kind == plan.types - 1 and plan.busy:  # Poisson reports with the same chance of at least one
             area = np.repeat(
@@ -243,8 +267,9 @@ def _events(
         busy = rng.lognormal(0, 0.7, len(visited))
         area = np.append(visited, rng.choice(visited, max(each - len(visited), 0), p=busy / busy.sum()))[:each]
         level = rng.normal(world.latent[kind, area], plan.between)
-        chance = expit(world.site_logit[kind, area] + world.alpha[kind] * scoring.expected(level, plan.noise, plan))
-        quiet[kind] *= np.exp(np.bincount(area, np.log1p(-chance), plan.areas))
+        by_level = world.alpha[kind] * scoring.expected(level + drift[:, area], plan.noise, plan)
+        chance = expit(world.site_logit[kind, area] + by_level + reporting[:, area])
+        quiet[kind] *= np.exp(np.bincount(area, np.log1p(-chance).mean(axis=0), plan.areas))
         site, day = weekly(chance)
         reports.append(
             pd.DataFrame({"day": day, "type": kind, "area": area[site], "site": kind * each + site}, dtype=np.int32)
@@ -259,6 +284,7 @@ def _events(
             np.r_[rng.integers(7 * plan.weeks, size=len(routine)), late[answered]],
             np.r_[routine, site[answered]],
         )
+        seen += drift[day // 7 % len(drift), area[site]]
         visits = {"day": day, "type": kind, "area": area[site], "site": kind * each + site}
         if plan.inspectors:
             visits["inspector"], strictness = scoring.inspectors(centres[area[site]], plan, other)
@@ -278,28 +304,35 @@ def _events(
     return named(reports), named(inspections) if inspections else None, 1 - quiet
 
 
-def _truth(city: City, world: _World, chance: np.ndarray, plan: Scenario) -> Truth:
-    rating = scoring.expected(world.latent, np.hypot(plan.noise, plan.between), plan)
-    scale = city.rating_scale().reindex(plan.type_names)
-    mean, sd = scale["mean"].to_numpy()[:, None], scale["sd"].to_numpy()[:, None]
-    rated = np.arange(plan.types)[:, None] < plan.rated
-    # One SD of each type's scores, in the simulation's own units. Unrated types take the rated ones' average.
-    centre, step = scoring.units(plan)
-    unit = sd / step
-    typical = np.nanmean(unit) if plan.rated else 1.0
+def _ratings_on(cells: pd.DataFrame, scale: pd.DataFrame, world: _World, plan: Scenario, date: Any) -> pd.DataFrame:
+    latent, weeks = world.latent, np.array([(to_day(date) - START.astype(int)) / 7])
+    if world.moves:
+        latent = latent + np.vstack([world.moves.rating_at(weeks, kind) for kind in range(plan.types)])
+    rating = scoring.expected(latent, np.hypot(plan.noise, plan.between), plan)
+    mean, sd, unit = (scale[[name]].to_numpy() for name in ("mean", "sd", "unit"))
+    rated, (centre, step) = np.arange(plan.types)[:, None] < plan.rated, scoring.units(plan)
     score = np.where(rated, centre + step * rating, np.nan)
-    value = np.where(rated, (score - mean) / sd, (rating - rating.mean(axis=1, keepdims=True)) / typical)
+    value = np.where(rated, (score - mean) / sd, (rating - rating.mean(axis=1, keepdims=True)) / unit)
+    return cells.assign(
+        value=value.ravel(), score=score.ravel(), rated=np.repeat(rated, plan.areas), inspected=world.inspected.ravel()
+    )
 
+
+def _truth(city: City, world: _World, chance: np.ndarray, plan: Scenario) -> Truth:
+    scale = city.rating_scale().reindex(plan.type_names)
+    # One SD of each type's scores, in the simulation's own units. Unrated types take the rated ones' average.
+    unit = scale[["sd"]].to_numpy() / scoring.units(plan)[1]
+    typical = np.nanmean(unit) if plan.rated else 1.0
     cells = pd.DataFrame(
         {"area_id": np.tile(city.areas["area_id"], plan.types), "type": np.repeat(plan.type_names, plan.areas)}
     )
-    ratings = cells.assign(
-        value=value.ravel(), score=score.ravel(), rated=np.repeat(rated, plan.areas), inspected=world.inspected.ravel()
-    )
+    ratings_on = partial(_ratings_on, cells, scale.assign(unit=typical), world, plan)
+    improved = city.areas["area_id"][world.moves.improved != 0].tolist() if world.moves else []
+    turn = iso(city.calendar.start + 7 * (world.moves.turn if world.moves else plan.weeks))
     by_type = np.hstack([world.alpha * unit, world.theta])[: plan.rated]
     pooled = world.pooled * np.append(typical, np.ones(plan.covariates))
     index = pd.MultiIndex.from_product(
         [[*plan.type_names[: plan.rated], "pooled"], ["rating", *plan.covariate_names]], names=["type", "term"]
     )
     coefficients = pd.DataFrame({"value": np.append(by_type, pooled)}, index).reset_index()
-    return Truth(coefficients, ratings, cells.assign(value=chance.ravel()))
+    return Truth(coefficients, ratings_on(city.end), cells.assign(value=chance.ravel()), ratings_on, improved, turn)

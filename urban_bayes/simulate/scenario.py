@@ -66,6 +66,14 @@ class Scenario:
         Whether one address, in the last type's best area, reports it every day.
     margins
         The SD of the error in the first covariate, in its own SDs. The city then has its margins of error.
+    drift
+        The SD of a rating's change in a year. The habits then drift too, half as fast.
+    seasons
+        How far the seasons move the logit of a report, up and down.
+    app
+        What an app adds to every type's logit, from just past the middle of the window. It adds more in richer areas.
+    improvement
+        What is added to the ratings of a random 15% of the areas, for the last third of the window.
     alpha, habit
         The pooled effect of a rating on reports, and the SD of the habits that demographics don't explain.
     theta, beta
@@ -100,6 +108,10 @@ class Scenario:
     busy: bool = False
     repeat_caller: bool = False
     margins: float = 0.0
+    drift: float = 0.0
+    seasons: float = 0.0
+    app: float = 0.0
+    improvement: float = 0.0
     alpha: float = -0.7
     habit: float = 0.4
     theta: Mapping[str, float] = field(default_factory=dict)
@@ -125,6 +137,11 @@ class Scenario:
         for name in (*self.theta, *self.beta):
             if name not in self.covariate_names:
                 raise unknown("covariate", name, self.covariate_names)
+
+    @property
+    def moving(self) -> bool:
+        """Whether anything changes over time."""
+        return any((self.drift, self.seasons, self.app, self.improvement))
 
     @property
     def covariate_names(self) -> list[str]:

@@ -12,9 +12,10 @@ from urban_bayes.model.families.choice import family_of
 from urban_bayes.model.guide import moments
 from urban_bayes.model.guide.moments import Regression
 from urban_bayes.model.state import Layout
+from urban_bayes.model.time.evidence import EpochScores, drift_maps, epoch_scores
 
-# A guess at the latent variance between sites, where scores are not measurements.
-SITE_VARIANCE = 0.3
+# Where scores are not measurements: guesses at the latent variance between sites, and at a visit's share of its own.
+SITE_VARIANCE, VISIT_VARIANCE = 0.3, 0.85
 
 
 class Adjusted(NamedTuple):
@@ -60,6 +61,8 @@ class RoughFit:
         self.sites = counts.sites.assign(kind=np.searchsorted(layout.rated_at, counts.sites["type"]))
         site = counts.visits["site"].to_numpy()
         self.visits = counts.visits.assign(**{name: self.sites[name].to_numpy()[site] for name in ("kind", "area")})
+        period = counts.spells["period"].to_numpy()[counts.visits["spell"]]
+        self.visits["epoch"] = 0 if counts.history is None else counts.history.epoch_of(period)
 
     @cached_property
     def adjusted(self) -> Adjusted:
@@ -124,10 +127,22 @@ class RoughFit:
         site, kind = self.visits["site"], self.sites["kind"].to_numpy()
         total = np.bincount(site, self.adjusted.weight)
         target = np.bincount(site, self.adjusted.weight * self.adjusted.target) / total
-        weight = 1 / (between[kind] + np.where(linear[kind], within[kind], 0.85) / total)
+        weight = 1 / (between[kind] + np.where(linear[kind], within[kind], VISIT_VARIANCE) / total)
         precision = self.by_cell(self.sites, weight)
         mean = self.by_cell(self.sites, weight * target) / (precision + 1e-9)
         return CellScores(mean, precision, between + within, between / (between + within), repeats)
+
+    @cached_property
+    def epoch_scores(self) -> EpochScores:
+        """Pool each cell's scores by epoch."""
+        (between, within, _), linear = self.z_noise, np.array([family.linear for family in self.families])
+        kind, history = self.visits["kind"].to_numpy(), self.counts.history
+        visits = self.visits.assign(
+            target=self.adjusted.target,
+            weight=self.adjusted.weight / np.where(linear, within, VISIT_VARIANCE)[kind],
+            between=np.where(linear, between, SITE_VARIANCE)[kind],
+        )
+        return epoch_scores(visits, self.scores.mean, 1 if history is None else len(history.hits))
 
     @cached_property
     def embedding(self) -> np.ndarray:
@@ -140,6 +155,11 @@ class RoughFit:
         residual = target - moments.ridge(self.known, target, weight, 10.0) @ self.known
         patterns = moments.shared_patterns(np.sqrt(weight) * residual, self.sizes.dimensions)
         return patterns - moments.ridge(self.known, patterns, np.ones_like(patterns), 1e-3) @ self.known
+
+    @cached_property
+    def drift_maps(self) -> np.ndarray:
+        """The maps along which areas drift together."""
+        return drift_maps(self.layout.basis, self.counts.covariates.T, self.priors.reach)
 
     @cached_property
     def features(self) -> np.ndarray:

@@ -107,7 +107,7 @@ class Scores(Component):
 
     def log_likelihood(self, state: State, rating: Array) -> Array:
         """Return the log probability of each (rated type, area)'s scores, at these ratings."""
-        total = jnp.zeros_like(rating)
+        total, rating = jnp.zeros_like(rating), rating + state.timing_mean + state.timing_error
         if len(self.rows) < len(rating):
             total = self.summaries.log_likelihood(rating, state.between**2, state.within**2)
         for each in self.rows:
@@ -126,7 +126,13 @@ class Scores(Component):
             state.summaries = self.summaries._replace(totals=totals.reshape(self.summaries.totals.shape))
 
     def rough_evidence(self, state: State, guide: Guide) -> Evidence:
-        """Measurements are their own message, which follows the noise. The learned one only corrects that."""
+        return self.evidence(state, guide).through(state.timing_variance)
+
+    def evidence(self, state: State, guide: Guide) -> Evidence:
+        """Return what the scores say of the part that is still to be drawn of what their visits saw.
+
+        Measurements are their own message, which follows the noise. The learned one only corrects that.
+        """
         mean, precision = self.summaries.pooled(state.between**2, state.within**2)
         if self.rows:
             message, linear = guide.messages["scores"], np.array([[each.linear] for each in self.families])

@@ -38,6 +38,7 @@ class VisitRows:
     weight: AnyArray
     area: AnyArray
     copies: AnyArray
+    epoch: AnyArray = None  # (row,), where a model with drift is not collapsed
 
     @classmethod
     def of(cls, fit: RoughFit, kind: int, collapse: bool) -> "VisitRows":
@@ -60,6 +61,7 @@ class VisitRows:
                 weight,
                 area[firsts],
                 np.ones(len(firsts)),
+                rows["epoch"].to_numpy(),
             )
         # A hash of each visit, and their sum for each site, finds those that are alike.
         alike = pd.util.hash_pandas_object(
@@ -88,6 +90,8 @@ class VisitRows:
             offset = jnp.sum(self.weight * state.visit_effects[self.effect], axis=0) - state.visit_reference[self.kind]
             fading = jnp.minimum(jnp.sum((self.weight == 1) * state.visit_fading[self.effect], axis=0), 1)
             offset -= fading * (rating[self.area] - state.terms["mu"][self.kind])[self.site]
+        if state.visit_drift is not None:
+            offset += (1 - fading) * state.visit_drift[self.epoch, self.kind, self.area[self.site]]
         return Visits(self.site, score, self.count, offset, fading)
 
     def log_likelihood(self, state: State, rating: Array, score: Array) -> Array:
