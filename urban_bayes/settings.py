@@ -33,7 +33,7 @@ class Priors:
     loading_scale: float = 0.12
     rating_scale: float = 0.3
     habit_scale: float = 0.3
-    drift_scale: float = 0.1
+    drift_scale: float = 0.15
     reach: float = 6.0
     scale_sd: float = 1.0
 

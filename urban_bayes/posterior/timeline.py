@@ -17,7 +17,7 @@ from urban_bayes.model.guide.rough_fit import RoughFit
 from urban_bayes.model.latent.drift import GAIN
 from urban_bayes.model.time import evidence
 from urban_bayes.model.time.smoother import Smoother, Sum
-from urban_bayes.model.time.walks import Walks
+from urban_bayes.model.time.walks import walk_curves
 from urban_bayes.posterior.spans import Contrast, Span
 
 RATED = ("epoch", "rated_type", "area")
@@ -170,7 +170,7 @@ class Timeline:
         """
         periods = self.history.periods
         later = max(0, int(np.ceil((end - periods[-1]) / np.median(np.diff(periods)))))
-        walks: Walks = evidence.season_walks(self.history, later)
+        walks = evidence.season_walks(self.history, later)
         smoother = Smoother(walks, self._speeds("season")[:-1])
         path, passing = smoother.paths(), smoother.filter.passing
         share = passing * smoother.filter.weight
@@ -184,7 +184,11 @@ class Timeline:
 
 def _with_unseen(smoother: Smoother, found: Sum, contrast: Contrast) -> Sum:
     """Add how far the walks may stray between the epochs' middles, and beyond the last."""
-    variances = (contrast.unseen * smoother.speeds[:, 2:] ** 2).astype(found.mean.dtype)
+    weights, walks = contrast.weights.ravel(), smoother.walks
+    # A pattern has only the slowest curves, and the faster ones keep their prior.
+    whole = np.sum((weights @ walk_curves(len(weights), float(walks.step), len(weights))) ** 2)
+    faster = np.array([0, *(max(whole - np.sum((weights @ each.curves) ** 2), 0) for each in walks.patterns)])
+    variances = ((contrast.unseen + faster) * smoother.speeds[:, 2:] ** 2).astype(found.mean.dtype)
     return found._replace(
         own_variance=found.own_variance + variances[:, :1],
         shared_variance=found.shared_variance + variances[:, 1:].sum(axis=1, keepdims=True),

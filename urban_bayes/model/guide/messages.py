@@ -26,6 +26,10 @@ class Evidence(NamedTuple):
         """Multiply two factors."""
         return Evidence(self.pull + other.pull, self.precision + other.precision)
 
+    def summed(self) -> "Evidence":
+        """Multiply the factors along the first axis."""
+        return Evidence(self.pull.sum(axis=0), self.precision.sum(axis=0))
+
     def about(self, so_far: AnyArray = 0.0, loading: AnyArray = 1.0) -> "Evidence":
         """Turn evidence on `so_far + loading x` into evidence on x."""
         return Evidence(loading * (self.pull - self.precision * so_far), loading**2 * self.precision)

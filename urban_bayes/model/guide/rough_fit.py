@@ -28,6 +28,8 @@ class Adjusted(NamedTuple):
         What those effects add to each z-score.
     target, weight : (visit,)
         The Gaussian observation of the latent scale, effects aside, that each score is like, and its precision.
+    expected : (visit,)
+        The z-score at which that was worked out.
     """
 
     effects: np.ndarray
@@ -35,6 +37,7 @@ class Adjusted(NamedTuple):
     shift: np.ndarray
     target: np.ndarray
     weight: np.ndarray
+    expected: np.ndarray
 
 
 class CellScores(NamedTuple):
@@ -69,7 +72,7 @@ class RoughFit:
         """Fit the visits' effects by iterated weighted least squares."""
         effects, score = self.counts.design.effects, self.visits["score"].to_numpy()
         none = np.zeros(len(effects))
-        found = Adjusted(none, none.copy(), np.zeros(len(score)), score.copy(), np.ones(len(score)))
+        found = Adjusted(none, none.copy(), np.zeros(len(score)), score.copy(), np.ones(len(score)), score.copy())
         for kind, family in enumerate(self.families):
             own = np.flatnonzero(effects["type"] == self.layout.rated_at[kind])
             if family.linear and not len(own):
@@ -84,7 +87,7 @@ class RoughFit:
                 latent = latent + np.clip(fitted[area] + design @ values - latent, -1, 1)
             offset = design @ values - effects["reference"].to_numpy()[own] @ values
             found.effects[own], found.effect_precision[own] = values, precision
-            found.target[rows], found.weight[rows] = target - offset, weight
+            found.target[rows], found.weight[rows], found.expected[rows] = target - offset, weight, mean
             found.shift[rows] = offset if family.linear else slope.mean() * (offset - offset.mean())
         return found
 
@@ -142,7 +145,25 @@ class RoughFit:
             weight=self.adjusted.weight / np.where(linear, within, VISIT_VARIANCE)[kind],
             between=np.where(linear, between, SITE_VARIANCE)[kind],
         )
-        return epoch_scores(visits, self.scores.mean, 1 if history is None else len(history.hits))
+        return epoch_scores(visits, self.scores.mean, self._room(), 1 if history is None else len(history.hits))
+
+    def _room(self) -> np.ndarray:
+        """Return how much room each cell's scores have to differ, given their mean, over what was expected.
+
+        If all of an area's visits passed, their dates say nothing.
+        """
+        count = self.by_cell(self.visits, None)
+        found, expected = (
+            self.by_cell(self.visits, each) / np.maximum(count, 1) for each in (self.visits["score"], self.adjusted.expected)
+        )
+        room = np.ones(count.shape)
+        for kind, scale in enumerate(self.counts.scales):
+            for end in () if scale.linear else scale.z(np.array([scale.lowest, scale.highest])):
+                if np.isfinite(end):
+                    room[kind] *= np.abs(found[kind] - end) / (np.abs(expected[kind] - end) + 1e-9)
+            if scale.family == "binary":
+                room[kind] *= count[kind] / np.maximum(count[kind] - 1, 1)
+        return room * (room > 1e-6)
 
     @cached_property
     def embedding(self) -> np.ndarray:

@@ -34,11 +34,14 @@ class RatingDrift(Component):
 
     Attributes
     ----------
+    share : (epoch, rated type, area)
+        Each epoch's share in the area's mean score.
     gain, gain_precision : (rated type, 2)
         The rough estimates.
     """
 
     walking: Walking
+    share: AnyArray
     gain: AnyArray
     gain_precision: AnyArray
 
@@ -51,7 +54,7 @@ class RatingDrift(Component):
         shrunk = (gain * precision + GAIN.mean / GAIN.sd**2) / (precision + 1 / GAIN.sd**2)
         left = walks.less(np.einsum("kg,gtka->tka", shrunk.astype(np.float32), moves))
         walking = Walking.of("drift", left, prior, first_speeds(left, prior), collapsed)
-        return cls(replace(walking, walks=walks), gain, precision)
+        return cls(replace(walking, walks=walks), fit.epoch_scores.share, gain, precision)
 
     def terms(self, layout: Layout, scales: dict[str, AnyArray]) -> dict[str, Term]:
         return {"drift_gain": GAIN}
@@ -68,16 +71,13 @@ class RatingDrift(Component):
             return
         walks = self.walking.walks
         run, left = Filter(walks, speeds), walks.target - paths
-        white, average = run.whiten(jnp.stack([run.weight * left, jnp.full_like(left, 1 / len(left))], 1)).swapaxes(
-            0, 1
-        )
+        timing = self.share - self.share.mean(axis=0)
+        white, timing = run.whiten(jnp.stack([run.weight * left, timing], 1)).swapaxes(0, 1)
         state.drift_log_ratio = run.log_ratio(left, white)
         numpyro.factor("drift", state.drift_log_ratio.sum())
-        # Given the differences, how far the mean score is from the mean over the window, beyond its own noise.
-        total = walks.precision.sum(axis=0)
-        variance = jnp.sum(average**2, axis=0) - 1 / (total / run.dispersion + LEVEL_PRECISION)
-        state.timing_mean = -jnp.sum(average * white, axis=0)
-        state.timing_variance = (total > 0) * jnp.maximum(variance, 0) + 1e-8
+        # Given the differences, how far the drift at the times of the visits is from its mean over the window.
+        state.timing_mean = jnp.sum(self.share * paths + timing * white, axis=0)
+        state.timing_variance = jnp.sum(timing**2 + run.passing * self.share**2, axis=0) + 1e-8
         state.visit_offset += state.timing_mean
 
     def guide(self, state: State, guide: Guide) -> None:

@@ -133,8 +133,7 @@ class ReportEffects(Component):
     def guide(self, state: State, guide: Guide) -> None:
         def shared_habit(*_: Array) -> Evidence:
             expected, spread = state.report_effect_prior
-            each = guide.messages["report_loadings"].evidence.about(expected).through(spread**2)
-            return Evidence(each.pull.sum(axis=0), each.precision.sum(axis=0))
+            return guide.messages["report_loadings"].evidence.about(expected).through(spread**2).summed()
 
         def pooled_effects(mean: Array, sd: Array) -> Drawn:
             (expected, spread), message = state.report_effect_prior, guide.messages["report_effects"]

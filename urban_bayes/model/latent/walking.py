@@ -59,7 +59,8 @@ class Walking:
 
     def sample(self, state: State) -> tuple[Array, Array]:
         """Return the speeds, and the patterns' part of each (epoch, field, area)."""
-        (mean, sd, spread), name = self.prior, self.name
+        (mean, sd, spread, pace), name = self.prior, self.name
+        mean = mean + pace * standard_normal(f"{name}_pace", ())
         pooled = jnp.asarray(numpyro.sample(f"{name}_pooled_speeds", Normal(mean, sd).to_event(1)))
         speeds = jnp.exp(numpyro.sample(f"{name}_speeds", Normal(pooled, spread).expand(self.first.shape).to_event(2)))
         state.speeds[name] = speeds
@@ -84,7 +85,8 @@ class Walking:
     def guide(self, state: State, guide: Guide) -> None:
         """Draw the pooled speeds from all the fields' messages, and the weights from their evidence."""
         each = guide.messages[f"{self.name}_speeds"].evidence.through(self.prior.spread**2)
-        guide.claims[f"{self.name}_pooled_speeds"] = Evidence(each.pull.sum(axis=0), each.precision.sum(axis=0))
+        pooled = guide.claims[f"{self.name}_pooled_speeds"] = each.summed()
+        guide.claims[f"{self.name}_pace"] = pooled.through(self.prior.sd**2).about(self.prior.mean, self.prior.pace).summed()
         for at, (_, pull, precision) in enumerate(self.axes or ()):
             site = f"{self.name}_pattern_{at}"
             evidence = Evidence(pull + jnp.sqrt(precision) * guide.messages[site], precision)

@@ -24,10 +24,14 @@ FEWEST_SHARING = 2.5
 
 
 class EpochScores(NamedTuple):
-    """What the scores say of each (epoch, rated type, area) on the latent scale, and how many `visits` it had."""
+    """What the scores say of each (epoch, rated type, area) on the latent scale.
+
+    Each had so many `visits`, which make up a `share` of the area's mean score.
+    """
 
     target: np.ndarray
     precision: np.ndarray
+    share: np.ndarray
     visits: np.ndarray
 
 
@@ -52,10 +56,11 @@ def _smooth_pattern(history: History, maps: np.ndarray, fields: int) -> Pattern:
     return Pattern(curves.astype(np.float32), maps[: max(VECTORS // 2 + 6, len(maps) // 2)] if many else maps)
 
 
-def epoch_scores(visits: pd.DataFrame, mean: np.ndarray, epochs: int) -> EpochScores:
+def epoch_scores(visits: pd.DataFrame, mean: np.ndarray, room: np.ndarray, epochs: int) -> EpochScores:
     """Pool each epoch's scores, given each cell's `mean`. A site keeps its level, so a revisit says most of change.
 
-    Each visit has a `target` with a `weight`, its precision, and the variance `between` its type's sites.
+    Each visit has a `target` with a `weight`, its precision, and the variance `between` its type's sites. `room` is a
+    factor on each cell's precision.
     """
     names, shape = ("epoch", "kind", "area", "site", "target", "weight", "between"), (epochs, *mean.shape)
     epoch, kind, area, site, target, weight, between = (visits[name].to_numpy() for name in names)
@@ -71,13 +76,14 @@ def epoch_scores(visits: pd.DataFrame, mean: np.ndarray, epochs: int) -> EpochSc
     pull = by_epoch(weight * (gap - share * np.bincount(site, weight * gap)[site]))
     precision = by_epoch(weight * (1 - share * np.bincount(pair, weight)[pair]))
     of_level = by_epoch(weight * (1 - share * at_site))
-    pull -= of_level * pull.sum(axis=0) / (of_level.sum(axis=0) + 1e-12)
+    in_mean = of_level / (of_level.sum(axis=0) + 1e-12)
+    pull -= in_mean * pull.sum(axis=0)
     # The epochs are then taken as independent, with precisions scaled to say as much of their differences.
     total = precision.sum(axis=0)
     exact, diagonal = (total - np.sum(each**2, axis=0) / (each.sum(axis=0) + 1e-12) for each in (of_level, precision))
-    precision *= np.clip(exact / (diagonal + 1e-9), 1, 2)
-    target = mean + pull / (precision + 1e-12)
-    return EpochScores(target.astype(np.float32), precision.astype(np.float32), by_epoch(None).astype(np.int32))
+    precision *= np.clip(exact / (diagonal + 1e-9), 1, 2) * room
+    target = mean + (precision > 0) * pull / (precision + 1e-12)
+    return EpochScores(*np.array([target, precision, in_mean], np.float32), by_epoch(None).astype(np.int32))
 
 
 def cell_means(target: np.ndarray, precision: np.ndarray) -> np.ndarray:

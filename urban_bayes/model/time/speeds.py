@@ -12,16 +12,21 @@ ROUNDS = 2
 
 
 class SpeedPrior(NamedTuple):
-    """The log of each speed is Normal(pooled, spread) for each field, and the pooled one is Normal(mean, sd)."""
+    """The log of each speed is Normal(pooled, spread) for each field.
+
+    The pooled one is Normal(mean + pace x a standard normal, sd). Every speed shares that standard normal, so that a
+    city which clearly moves in one way is expected to move in the others, and a still one in none.
+    """
 
     mean: np.ndarray
     sd: np.ndarray
     spread: np.ndarray
+    pace: np.ndarray
 
     @classmethod
     def of(cls, median: float, patterns: int) -> "SpeedPrior":
         """Put the dispersion near 1, and every other speed near a median."""
-        rows = [(0.0, 0.3, 0.2), (np.log(median / 2), 1.2, 0.6), *[(np.log(median), 1.2, 0.5)] * (1 + patterns)]
+        rows = [(0.0, 0.3, 0.2, 0.0), (np.log(median / 3), 1.0, 0.6, 0.7), *[(np.log(median), 0.5, 0.4, 1.1)] * (1 + patterns)]
         return cls(*np.array(rows).T)
 
 
@@ -30,7 +35,7 @@ def first_speeds(walks: Walks, prior: SpeedPrior) -> tuple[np.ndarray, np.ndarra
 
     It goes back and forth between the areas' own speeds, given a draw of the patterns, and the patterns' speeds.
     """
-    fields, sd, rng = walks.target.shape[1], np.hypot(prior.sd, prior.spread), np.random.default_rng(0)
+    fields, sd, rng = walks.target.shape[1], np.linalg.norm(prior[1:], axis=0), np.random.default_rng(0)
     logs, variance, own = np.tile(prior.mean, (fields, 1)), np.tile(sd**2, (fields, 1)), len(OWN_SPEEDS)
     smoother = Smoother(walks, np.exp(logs))
     for _ in range(ROUNDS):

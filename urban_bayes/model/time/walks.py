@@ -110,11 +110,9 @@ class Filter:
         self.passing, self.variance = passing * (QUARTER / walks.step), rough * walks.step
         self.noise = arrays.where(walks.precision > 0, self.dispersion + self.passing * walks.precision, 1)
         self.weight = walks.precision / self.noise
-        self.known = running(
-            lambda known, weight: weight + known / (1 + self.variance * known),
-            arrays.full_like(self.weight[0], LEVEL_PRECISION),
-            self.weight,
-        )
+        first = self.weight[0] + LEVEL_PRECISION
+        later = running(lambda known, weight: weight + known / (1 + self.variance * known), first, self.weight[1:])
+        self.known = arrays.concatenate([first[None], later])
         # The share of what is known that survives each step. The last epoch takes no step.
         self.kept = 1 / (1 + self.variance * self.known[:-1])
         self.sd = arrays.sqrt(arrays.concatenate([self.variance * self.kept, 1 / self.known[-1:]]))
