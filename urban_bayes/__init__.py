@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from urban_bayes.decisions.fairness import fairness_audit as fairness_audit
     from urban_bayes.decisions.fairness import fairness_tradeoff as fairness_tradeoff
     from urban_bayes.decisions.inspecting import inspect_next as inspect_next
+    from urban_bayes.decisions.interventions import intervention_effect as intervention_effect
     from urban_bayes.decisions.priorities import priorities as priorities
     from urban_bayes.decisions.priorities import shortlist as shortlist
     from urban_bayes.decisions.reporting import covariate_effects as covariate_effects
@@ -72,6 +73,7 @@ _HOMES = {
     "fit_gnn": "gnn.fitting",
     "headline": "evaluation.compare",
     "inspect_next": "decisions.inspecting",
+    "intervention_effect": "decisions.interventions",
     "load_city": "city.loading",
     "load_fit": "posterior.storage",
     "load_released": "city.released",

@@ -31,6 +31,8 @@ class Rule(NamedTuple):
 # One type may well be seasonal or local, so its silence must be longer, wider and less likely.
 WHOLE_FEED, ONE_TYPE = Rule(4, 5, 3, 20), Rule(14, 8, 5, 40)
 LONE_AREA_EXPECTED = 50
+# An off-season lasts from this many days to under a year. Next to it, reports are under this share of their usual rate.
+SHORTEST_OFF_SEASON, FADED = 45, 0.35
 
 
 def find_gaps(
@@ -54,6 +56,7 @@ def find_gaps(
         runs = [
             Gap(calendar.start + first, calendar.start + last, None, types)
             for first, last in _silent_runs(day, covered, calendar.start, rule)
+            if not _is_off_season(day, first, last, len(covered), alone=kind is None)
         ]
         runs = _whole_periods(runs, bounds, calendar)
         blocks = _silent_blocks(
@@ -94,6 +97,22 @@ def _silent_runs(day: np.ndarray, covered: np.ndarray, start: int, rule: Rule) -
     found = long & (lengths * per_day >= rule.surprise) & (len(active) > 1 or typical >= BUSY_DAY)
     found &= ~on_the_beat(lasts - firsts)
     yield from zip(firsts[found].tolist(), lasts[found].tolist(), strict=True)
+
+
+def _is_off_season(day: np.ndarray, first: int, last: int, days: int, alone: bool) -> bool:
+    """Say whether a silent run comes every year or, where the window has no other year, the reports fade into it.
+
+    A whole feed that fades may be a system being wound down, so for a feed that is `alone` only the first counts.
+    """
+    counts = np.bincount(day, minlength=days)
+    usual, length = counts.sum() / (days - last + first), last - first
+    if length >= 365:
+        return False
+    other_years = [counts[max(first + step, 0) : max(last + step, 0)] for step in (-365, 365)]
+    if other_years := [each for each in other_years if len(each) >= max(length / 2, 14)]:
+        return all(each.mean() < FADED / 2 * usual for each in other_years)
+    edges = [each for each in (counts[max(first - 14, 0) : first], counts[last : last + 14]) if len(each)]
+    return not alone and length >= SHORTEST_OFF_SEASON and all(each.mean() < FADED * usual for each in edges)
 
 
 def _silent_blocks(

@@ -148,6 +148,10 @@ def fit(
     seed: Seed = 0,
     variant: Annotated[Variant | None, typer.Option(help="Use both kinds of data, or only one.")] = None,
     max_steps: Annotated[int | None, typer.Option(min=1, help="Give up after this many steps.")] = None,
+    earlier: Annotated[
+        Path | None,
+        typer.Option("--from", help="Go on from an earlier fit of this city, which is quicker.", metavar="FIT"),
+    ] = None,
     worst: Worst = None,
     device: DeviceOption = None,
 ) -> None:
@@ -161,8 +165,9 @@ def fit(
         "max_steps": max_steps,
         "device": device and str(device),
     }
+    start_from = actions.open_posterior(earlier) if earlier else None
     city, settings = actions.city_and_settings(spec, data, start, end, **given)
-    actions.finish(ub.run_svi(city, **settings), out, worst)
+    actions.finish(ub.run_svi(city, start_from=start_from, **settings), out, worst)
 
 
 @app.command()
@@ -210,14 +215,12 @@ def report(
     worst: Worst = None,
 ) -> None:
     """Write report.html from a saved fit alone."""
+    from urban_bayes.cli.actions import open_posterior
     from urban_bayes.cli.printing import show_files
 
-    fit = fit / "fit.nc" if fit.is_dir() else fit
-    target = out if out and out.suffix == ".html" else (out or fit.parent) / "report.html"
-    opened = ub.load_fit(fit)
-    if not isinstance(opened, ub.Fit):
-        raise InputError(f"{fit} is a point estimate, and a report needs a posterior.")
-    ub.write_report(opened, target, k=worst)
+    folder = out or (fit if fit.is_dir() else fit.parent)
+    target = out if out and out.suffix == ".html" else folder / "report.html"
+    ub.write_report(open_posterior(fit), target, k=worst)
     show_files([target])
 
 

@@ -12,7 +12,7 @@ import urban_bayes as ub
 from urban_bayes.city.city import City
 from urban_bayes.city.loading import settings_of
 from urban_bayes.cli.printing import say, show_comparison, show_files, show_fit
-from urban_bayes.errors import require
+from urban_bayes.errors import InputError, require
 from urban_bayes.evaluation.compare import compare
 from urban_bayes.evaluation.predictions import check_fair, from_table
 from urban_bayes.posterior.estimates import Estimates
@@ -29,6 +29,15 @@ def check_folder(out: Path) -> None:
         nearest.is_dir() and os.access(nearest, os.W_OK),
         f"Cannot write to {out}: {nearest} is not a folder that you may write to.",
     )
+
+
+def open_posterior(path: Path) -> Fit:
+    """Open a saved posterior, or the one in a folder of results."""
+    path = path / "fit.nc" if path.is_dir() else path
+    opened = ub.load_fit(path)
+    if not isinstance(opened, Fit):
+        raise InputError(f"{path} is a point estimate, and this needs a posterior.")
+    return opened
 
 
 def city_and_settings(

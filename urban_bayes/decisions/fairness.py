@@ -15,6 +15,7 @@ from urban_bayes.evaluation.predictions import held_out
 from urban_bayes.posterior.estimates import half_width
 from urban_bayes.posterior.fit import Fit
 from urban_bayes.posterior.groups import Grouping, covariate_distances, groups_of
+from urban_bayes.posterior.spans import When
 
 DISTANCES = ("equal_opportunity", "equalised_odds")
 
@@ -36,6 +37,7 @@ def fairness_audit(
     *,
     test: City | None = None,
     prob: float = 0.9,
+    at: When = None,
 ) -> pd.DataFrame:
     """Measure Explanation Loss, and the gaps between two groups in the errors of the worst-k list.
 
@@ -47,6 +49,8 @@ def fairness_audit(
         By default, the rated types.
     test
         A test city, whose inspections then say which areas are the worst. By default the posterior's draws do.
+    at
+        The date that the list is for, as for `ratings`.
 
     Returns
     -------
@@ -56,7 +60,7 @@ def fairness_audit(
         group's `false_positive` and `false_negative` rates, as `_1` and `_2`. A gap is missing where a group has
         none of the worst areas.
     """
-    k, training = checked_k(fit, k), fit.training
+    k, training, fit = checked_k(fit, k), fit.training, fit.at(at)
     require(training.rated.any(), "A fairness audit needs ratings, and no inspections were used.")
     half_width(prob)
     resolved = groups_of(training, groups)
@@ -73,7 +77,7 @@ def fairness_audit(
         if isinstance(types, str)
         else types
     ):
-        at, worst = fit.training.position(name), 1.0 * (rank_draws(fit, name) <= k)
+        kind, worst = fit.training.position(name), 1.0 * (rank_draws(fit, name) <= k)
         listed, seen = np.argsort(worst_first(fit, name, worst.mean(axis=0))) < k, np.ones(len(ids), bool)
         if observed is not None:
             scores = observed[observed["type"] == name].set_index("area_id")["observed"].reindex(ids).to_numpy()
@@ -85,7 +89,7 @@ def fairness_audit(
         gaps[DISTANCES[1]] = gaps[DISTANCES[0]] + np.abs(np.diff(negative)[:, 0])
         row = {
             "type": name,
-            "explanation_loss": np.abs(fit.cells["attribution"].to_numpy()[at]) @ distances,
+            "explanation_loss": np.abs(fit.cells["attribution"].to_numpy()[kind]) @ distances,
             **gaps.mean(),
         }
         if observed is None:
@@ -98,7 +102,7 @@ def fairness_audit(
         row |= {
             f"{rate}_{at + 1}": value
             for rate, values in rates.items()
-            for at, value in enumerate(pd.DataFrame(values).mean())
+            for kind, value in enumerate(pd.DataFrame(values).mean())
         }
         rows.append(row | {"group_1": resolved.names[0], "group_2": resolved.names[1]})
     return pd.DataFrame(rows)

@@ -13,6 +13,7 @@ from urban_bayes.errors import require
 from urban_bayes.evaluation import metrics
 from urban_bayes.posterior.estimates import half_width
 from urban_bayes.posterior.fit import Fit
+from urban_bayes.posterior.spans import When
 
 DRAWS = 1000
 # NumPy draws and sorts outside the GIL. Each thread holds one type's draws.
@@ -78,6 +79,7 @@ def priorities(
     prob: float = 0.9,
     draws: int = DRAWS,
     seed: int = 0,
+    at: When = None,
 ) -> pd.DataFrame:
     """Rank the inhabited areas, for one type, some, or all.
 
@@ -87,6 +89,8 @@ def priorities(
         How many areas count as the worst: by default 20, or a tenth of a small city.
     threshold
         A score in the inspector's own units, for rated types.
+    at
+        A date or a pair of dates, as for `ratings`. By default the window's end.
 
     Returns
     -------
@@ -96,7 +100,7 @@ def priorities(
         `inspections`, `reports` and `report_rank`. With a threshold, `p_threshold` is the probability of being
         worse than it: below it, or above it on a lower-is-better scale.
     """
-    k, training = checked_k(fit, k), fit.training
+    k, training, fit = checked_k(fit, k), fit.training, fit.at(at)
     half_width(prob)
     rated = np.array(training.types)[training.rated].tolist()
     names = (
@@ -148,10 +152,10 @@ def _ranked(fit: Fit, type: str, ranks: np.ndarray, k: int, prob: float) -> pd.D
 
 
 def shortlist(
-    fit: Fit, type: str, k: int | None = None, *, prob: float = 0.9, draws: int = DRAWS, seed: int = 0
+    fit: Fit, type: str, k: int | None = None, *, prob: float = 0.9, draws: int = DRAWS, seed: int = 0, at: When = None
 ) -> Shortlist:
     """List the k areas that are most probably among the worst k, and compare with going by report counts."""
-    k, training = checked_k(fit, k), fit.training
+    k, training, fit = checked_k(fit, k), fit.training, fit.at(at)
     half_width(prob)
     ranks = rank_draws(fit, type, draws, seed)
     table = _ranked(fit, type, ranks, k, prob).reset_index(drop=True)

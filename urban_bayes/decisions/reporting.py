@@ -9,18 +9,21 @@ from scipy.special import ndtr
 from urban_bayes.errors import require, unknown
 from urban_bayes.posterior.estimates import Estimates, half_width
 from urban_bayes.posterior.fit import Fit
+from urban_bayes.posterior.spans import When
 
 if TYPE_CHECKING:
     from urban_bayes.city.city import City
 
 
-def under_reporting(fit: Fit, type: str = "pooled", prob: float = 0.9) -> pd.DataFrame:
+def under_reporting(fit: Fit, type: str = "pooled", prob: float = 0.9, *, at: When = None) -> pd.DataFrame:
     """Return each inhabited area's odds of reporting, against an average area in the same condition.
 
     Parameters
     ----------
     type
         A type with both inspections and reports, or "pooled" for all of them together.
+    at
+        A date or a pair of dates, as for `ratings`. By default the window's end.
 
     Returns
     -------
@@ -34,6 +37,7 @@ def under_reporting(fit: Fit, type: str = "pooled", prob: float = 0.9) -> pd.Dat
         "propensity" in fit.cells,
         "Under-reporting cannot be told from good conditions unless some type has both inspections and reports.",
     )
+    fit = fit.at(at)
     known = fit.cells["reporter"].to_numpy().tolist()
     if type not in known:
         raise unknown("type with inspections and reports:", type, known)

@@ -32,7 +32,7 @@ class NutsRun(NamedTuple):
 def fit_nuts(guide: Approximation, settings: NutsSettings, progress: bool) -> NutsRun:
     """Run the chains one after another."""
 
-    def potential(inputs: Inputs, position: Array, noise: Array) -> Array:
+    def potential(inputs: Inputs, position: np.ndarray, noise: Array) -> Array:
         log_ratio = log_density(guide.program.guided_model, (inputs, noise), {}, {"position": position})[0]
         return jnp.sum(noise**2) / 2 - log_ratio
 

@@ -22,10 +22,10 @@ class Guarded(NamedTuple):
     lost: AnyArray
 
 
-def first_state(position: Any) -> Guarded:
-    """Return the state before the first step. It is made in NumPy, where nothing needs compiling."""
+def first_state(position: Any, squares: Any = None, steps: int = 0) -> Guarded:
+    """Return the state before the first step, or after some. It is made in NumPy, where nothing needs compiling."""
     zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), position)
-    return Guarded(optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros), np.zeros((), np.int32))
+    return Guarded(optax.ScaleByAdamState(np.array(steps, np.int32), zeros, squares or zeros), np.zeros((), np.int32))
 
 
 def clipped_adam(chunk: int) -> optax.GradientTransformation:

@@ -76,9 +76,12 @@ class Program:
         jax.eval_shape(partial(self.svi.init, jax.random.key(0)), inputs, None)  # which also sets noise_size
         self.stepping: Any = None
 
-    def first_state(self, position: np.ndarray) -> Any:
+    def first_state(self, position: np.ndarray, squares: np.ndarray, steps: int) -> Any:
         """Return NumPyro's optimiser state at a position, without compiling anything."""
-        return np.zeros((), np.int32), ({"position": position}, first_state({"position": position}))
+        return np.zeros((), np.int32), (
+            {"position": position},
+            first_state({"position": position}, {"position": squares}, steps),
+        )
 
     def messages(self, frame: Frame, position: Array) -> dict[str, Any]:
         """Return the messages at a position of the optimiser."""
@@ -93,19 +96,19 @@ class Program:
         numpyro.factor("guide", -guide.log_density)
         self.noise_size = guide.used
 
-    def _chunk(self, optimiser: Any, noise: Array, inputs: Inputs) -> tuple[Any, Array]:
-        """Take `CHUNK` steps, and return the mean position.
+    def _chunk(self, optimiser: Any, noise: Array, steps: Array, inputs: Inputs) -> tuple[Any, Array]:
+        """Take up to `CHUNK` steps, and return the mean position.
 
         Each row of `noise` serves two steps, the second mirrored, which cancels most of its effect on the means.
         The loss is never used, so its logarithms are not computed.
         """
 
-        def step(carry: tuple[Any, Array], index: Array) -> tuple[tuple[Any, Array], None]:
+        def step(index: Array, carry: tuple[Any, Array]) -> tuple[Any, Array]:
             state = SVIState(carry[0], None, jax.random.key(0))
             state = self.svi.update(state, inputs, (1 - 2 * (index % 2)) * noise[index // 2])[0]
-            return (state.optim_state, carry[1] + self.svi.get_params(state)["position"] / CHUNK), None
+            return state.optim_state, carry[1] + self.svi.get_params(state)["position"] / steps
 
-        return jax.lax.scan(step, (optimiser, jnp.zeros_like(inputs.frame.origin)), jnp.arange(CHUNK))[0]
+        return jax.lax.fori_loop(0, steps, step, (optimiser, jnp.zeros_like(inputs.frame.origin)))
 
     def _batch(self, totals: Any, noise: Array, count: Array, position: Array, units: Array, inputs: Inputs) -> Any:
         messages = self.messages(inputs.frame, position)
@@ -126,7 +129,7 @@ class Program:
             for shape in ((CHUNK // 2, self.noise_size), (draws.BATCH, self.draw_noise_size))
         )
         with ThreadPoolExecutor(2) as pool:
-            stepping = Compiled(self._chunk).ahead(pool, optimiser, step_noise, inputs)
+            stepping = Compiled(self._chunk).ahead(pool, optimiser, step_noise, np.int32(0), inputs)
             totals = draws.no_totals(inputs.model)
             self.drawing = (
                 Compiled(self._batch)

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from urban_bayes.inference import resuming
 from urban_bayes.inference.draws import BATCH, Posterior, Totals, collect
 from urban_bayes.inference.guide import first_messages
 from urban_bayes.inference.leave_out import units_of
@@ -23,6 +25,8 @@ Report = Callable[[int, int], None]
 COEFFICIENTS = ("alpha", "theta", "pooled_alpha", "pooled_theta")
 # How far a single coefficient may move, as a multiple of the tolerance.
 LARGEST_DRIFT = 3.5
+# A fit that goes on from another takes chunks of this many steps, at the learning rate of this step.
+SHORT_CHUNK, RESUMED_AT = 10, 4 * CHUNK
 STEPS, DRAWS = range(2)
 
 
@@ -38,19 +42,29 @@ def standard_normals(seed: int, use: int, index: int, shape: tuple[int, int]) ->
 class Approximation:
     """A model with its guide, on the device. `position` is the guide's, once it has been fitted."""
 
-    def __init__(self, model: Model, fit: RoughFit, seed: int) -> None:
-        starts, self.seed, self.units = first_messages(model, fit), seed, units_of(fit.counts)
-        frame = Frame.of(starts)
+    def __init__(self, model: Model, fit: RoughFit, seed: int, earlier: xr.Dataset | None = None) -> None:
+        self.starts, self.seed, self.units = first_messages(model, fit), seed, units_of(fit.counts)
+        frame, self.embedding = Frame.of(self.starts), fit.embedding
         self.inputs, self.padded_units = jax.device_put((Inputs(model, frame), padded(self.units, 256)))
-        self.program, self.position = program_for(self.inputs, starts, self.padded_units), np.zeros_like(frame.origin)
-        self.optimiser = jax.device_put(self.program.first_state(self.position))
+        self.program = program_for(self.inputs, self.starts, self.padded_units)
+        self.position, squares, near = resuming.resumed(self.starts, frame.step, earlier or xr.Dataset())
+        self.chunk = SHORT_CHUNK if near else CHUNK
+        self.optimiser = jax.device_put(self.program.first_state(self.position, squares, RESUMED_AT * near))
         self.program.compile(self.inputs, self.optimiser, self.padded_units)
 
     def step(self, index: int) -> tuple[Any, Any]:
         """Start a chunk of steps. Return its mean position, and the steps lost so far, once the device has them."""
-        noise = standard_normals(self.seed, STEPS, index, (CHUNK // 2, self.program.noise_size))
-        self.optimiser, mean = self.program.stepping(jax.block_until_ready(self.optimiser), noise, self.inputs)
+        noise = np.zeros((CHUNK // 2, self.program.noise_size), np.float32)
+        noise[: self.chunk // 2] = standard_normals(self.seed, STEPS, index, (self.chunk // 2, noise.shape[1]))
+        self.optimiser, mean = self.program.stepping(
+            jax.block_until_ready(self.optimiser), noise, np.int32(self.chunk), self.inputs
+        )
         return mean, self.optimiser[1][1].lost
+
+    def ending(self) -> xr.Dataset:
+        """Return what a later fit needs to go on from here."""
+        step, squares = jax.device_get((self.inputs.frame.step, self.optimiser[1][1].adam.nu["position"]))
+        return resuming.ending(self.starts, step, self.position, squares, self.embedding)
 
     def draws(self, size: int, given: np.ndarray | None = None) -> Posterior:
         """Draw from the guide or, with `given` noise for the fitted sites, from wherever that came from."""
@@ -95,34 +109,35 @@ def fit_svi(guide: Approximation, settings: SviSettings, report: Report = lambda
     numbers and in posterior SDs.
     """
     chunks: list[tuple[Any, Any]] = []
+    size, first = guide.chunk, guide.position
 
     def average(begin: int, end: int) -> Approximation:
         guide.position = np.mean([np.asarray(mean) for mean, _ in chunks[begin:end]], axis=0)
         return guide
 
     # Where steps are cheap, take more of them before the first check: they buy a little precision.
-    most = -(-settings.max_steps // CHUNK)
+    most = -(-settings.max_steps // size)
     planned, history = min(most, int(np.clip(2.4e6 // guide.work(), 6, 30))), []
     while True:
         while len(chunks) < planned:
-            report(len(chunks) * CHUNK, planned * CHUNK)
+            report(len(chunks) * size, planned * size)
             chunks.append(guide.step(len(chunks)))
         third, cut = planned // 3, 2 * planned // 3
         before = average(min(third, max(cut - 1, 0)), max(cut, 1)).draws(BATCH)
         row = _drift(before, average(cut, planned).draws(BATCH), np.asarray(guide.inputs.model.layout.rated_at))
         lost = [0, *(int(count) for _, count in chunks)]
-        row["lost"] = (lost[-1] - lost[third]) / (CHUNK * (planned - third))
-        history.append({"step": planned * CHUNK, **row})
+        row["lost"] = (lost[-1] - lost[third]) / (size * (planned - third))
+        history.append({"step": planned * size, **row})
         limits = {"coefficients": 1, "ratings": 1, "largest": LARGEST_DRIFT}
         still = all(row[name] <= limit * settings.tolerance for name, limit in limits.items())
         stuck = row["lost"] > MOST_LOST
         converged = planned >= 3 and still and not stuck
         if converged or stuck or planned == most:
-            report(planned * CHUNK, planned * CHUNK)
+            report(planned * size, planned * size)
             average(planned // 2, planned)
-            path = pairwise([0 * guide.position, *(np.asarray(mean) for mean, _ in chunks)])
+            path = pairwise([first, *(np.asarray(mean) for mean, _ in chunks)])
             movement = [np.sqrt(np.mean((new - old) ** 2)) for old, new in path]
-            every = pd.DataFrame({"step": CHUNK * (np.arange(planned) + 1), "movement": movement})
+            every = pd.DataFrame({"step": size * (np.arange(planned) + 1), "movement": movement})
             return SviRun(every.merge(pd.DataFrame(history), "left"), converged)
         planned = min(most, planned * 3 // 2)
 

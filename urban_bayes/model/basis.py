@@ -57,6 +57,13 @@ class Basis:
         """Project fields (field, area) on the vectors, giving (field, weight), in NumPy or JAX."""
         return _by_patch(self.in_patches(fields), self.columns)
 
+    def project_once(self, fields: np.ndarray) -> np.ndarray:
+        """Like `project`, with an area that is in several patches shared out among them."""
+        if self.copies is None:
+            return self.project(fields)
+        spare = len(self.columns[0]) - 1
+        return self.project(fields / np.sqrt(np.sum(self.copies != spare, axis=0)))
+
     def in_patches(self, fields: AnyArray) -> AnyArray:
         """Lay fields out patch after patch."""
         return fields if self.members is None else fields[:, self.members]

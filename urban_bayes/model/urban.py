@@ -43,10 +43,16 @@ def compose(
     collapsed: bool = True,
     observed: bool = True,
     penalty: np.ndarray | None = None,
+    embedding: np.ndarray | None = None,
 ) -> tuple["Model", RoughFit]:
-    """Choose the components that a city's data call for, in the order in which they are drawn."""
+    """Choose the components that a city's data call for, in the order in which they are drawn.
+
+    The embeddings start from an earlier fit's `embedding` if it has their shape.
+    """
     layout = layout_of(counts, basis, settings)
     fit, sizes = RoughFit(counts, layout), layout.sizes
+    if embedding is not None and embedding.shape == (sizes.dimensions, sizes.areas):
+        fit.embedding = embedding.astype(float)
     rated, reported = sizes.rated > 0, bool(counts.reported.any())
     scores = Scores.of(fit, collapsed, observed) if rated else None
     selected = rated and settings.selection and choosing(fit).any()

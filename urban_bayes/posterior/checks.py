@@ -52,7 +52,7 @@ def grade(value: float, review: float, fail: float) -> Grade:
 def svi_convergence(history: pd.DataFrame, converged: bool, tolerance: float) -> Check:
     """Report the last check of SVI's stopping rule."""
     last = history.iloc[-1]
-    if last["step"] < 150:
+    if len(history) < 3:
         return Check(
             "convergence", "fail", f"{last['step']:.0f} steps are too few to judge convergence. Raise max_steps."
         )

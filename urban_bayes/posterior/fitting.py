@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from threadpoolctl import threadpool_limits
 
@@ -35,6 +36,9 @@ from urban_bayes.posterior.timeline import Timeline, timeline_data
 from urban_bayes.posterior.training import Training, variant_counts
 from urban_bayes.progress import progress_bar, wanted
 from urban_bayes.settings import ModelSettings, NutsSettings, RunSettings, SviSettings, model_settings, split_keywords
+
+# The share of two windows that must be the same, for one's fit to be a good start for the other's.
+MOSTLY = 0.7
 
 
 class Problem(NamedTuple):
@@ -79,6 +83,7 @@ def run_svi(
     seed: int = 0,
     progress: bool | None = None,
     extend: Sequence[Any] = (),
+    start_from: Fit | None = None,
     explanation_penalty: float = 0.0,
     groups: Grouping | None = None,
     **settings: Any,
@@ -95,6 +100,9 @@ def run_svi(
         Whether to show a bar. By default it shows on a terminal or in a notebook.
     extend
         Components of your own: see `Component`. Their sites' draws are in the fit's `posterior`.
+    start_from
+        An earlier fit of this city, such as before the last month's data. The result is that of a fresh fit, in a
+        fraction of the steps. A fit by version 0.1.0, or of other types or mostly other dates, saves none.
     explanation_penalty, groups
         A cost, for each area, on the Explanation Loss between two groups of areas. See `fairness_audit`.
     **settings
@@ -110,7 +118,8 @@ def run_svi(
     find_device(run.device)  # a missing GPU is named before the city is counted
     with interruptible(), threadpool_limits(1, "blas"):
         problem = prepare(city, model, seed)
-    fit = fit_problem(problem, run, seed, progress, extend, _penalty(problem.training, explanation_penalty, groups))
+    penalty = _penalty(problem.training, explanation_penalty, groups)
+    fit = fit_problem(problem, run, seed, progress, extend, penalty, _guide_of(start_from, problem.training))
     return _warned(replace(fit, settings=fit.settings | {"explanation_penalty": float(explanation_penalty)}))
 
 
@@ -121,18 +130,24 @@ def fit_problem(
     progress: bool | None = False,
     extend: Sequence[Any] = (),
     penalty: np.ndarray | None = None,
+    earlier: xr.Dataset | None = None,
 ) -> Fit:
     """Fit a prepared city by SVI."""
     device = find_device(run.device)
     with progress_bar("Fitting", progress) as report, fitting_on(device):
-        model, rough = compose(problem.counts, problem.basis, problem.settings, extend, penalty=penalty)
-        guide = Approximation(model, rough, seed)
+        embedding = earlier["embedding"].to_numpy() if earlier else None
+        model, rough = compose(
+            problem.counts, problem.basis, problem.settings, extend, penalty=penalty, embedding=embedding
+        )
+        guide = Approximation(model, rough, seed, earlier)
         history, converged = fit_svi(guide, run, report)
         found = guide.draws(run.draws or guide.default_draws())
     fit = labelled_fit(
         problem, rough, found, guide.units, 1, record("svi", seed, device, problem.settings, run), history
     )
-    return _with_convergence(fit, checks.svi_convergence(history, converged, run.tolerance))
+    return _with_convergence(
+        replace(fit, guide=guide.ending()), checks.svi_convergence(history, converged, run.tolerance)
+    )
 
 
 def run_nuts(
@@ -183,6 +198,23 @@ def record(method: str, seed: int, device: Any, *settings: ModelSettings | RunSe
     """Return what a result keeps about how it was made."""
     values = {name: value for each in settings for name, value in asdict(each).items()}
     return values | {"method": method, "seed": int(seed), "device": describe(device), "version": version("urban-bayes")}
+
+
+def _guide_of(earlier: Fit | None, training: Training) -> xr.Dataset | None:
+    """Return where an earlier fit of the same city ended, if it is of use."""
+    if earlier is None:
+        return None
+    require(isinstance(earlier, Fit), f"start_from must be a fit by run_svi, and not a {type(earlier).__name__}.")
+    then = earlier.training
+    require(
+        then.has_map(training.areas) and then.simulated == training.simulated and set(then.types) & set(training.types),
+        f"start_from is a fit of another city ({then.name!r}): its areas or types are not those of {training.name!r}.",
+    )
+    days = [(each.calendar.start, each.calendar.end) for each in (then, training)]
+    shared = min(end for _, end in days) - max(start for start, _ in days)
+    # Short chunks of steps are enough only if most of the data are the same.
+    alike = then.types == training.types and all(shared >= MOSTLY * (end - start) for start, end in days)
+    return earlier.guide if alike and earlier.converged else None
 
 
 def _penalty(training: Training, penalty: float, groups: Grouping | None) -> np.ndarray | None:

@@ -106,7 +106,7 @@ class Timeline:
             walks = walks.less(gain[:, 0] * paths[:, :-1] + gain[:, 1] * paths[:, -1:])
         target, precision = (np.pad(each, ((0, 0), (0, 1), (0, 0))) for each in (walks.target, walks.precision))
         speeds[-1, 3] = 1e-6  # an unrated type's rating is against the city's mean of the same date
-        return Smoother(replace(walks, target=target, precision=precision), speeds)
+        return Smoother(replace(walks, target=target, precision=precision, telling=np.ones_like(target[0])), speeds)
 
     def _speeds(self, name: str) -> np.ndarray:
         return self.data[f"{name}_speeds"].to_numpy().copy()
@@ -125,7 +125,9 @@ class Timeline:
         carried = np.sum(white * white_average, axis=0) / np.sum(white_average**2, axis=0)
         carried *= smoother.walks.precision.any(axis=0)
         found = _with_unseen(smoother, smoother.total(contrast.weights - carried * average), contrast)
-        mean, own_variance = found.mean[field], found.own_variance[field]
+        # A passing swing in the scores may be the inspectors', or it may be real.
+        passing = smoother.filter.passing * np.sum(contrast.weights**2)
+        mean, own_variance = found.mean[field], (found.own_variance + passing)[field]
         mean[rated] += carried[:-1] * (self.cells["latent"].to_numpy() - evidence.cell_means(*self.scores[:2]))
         if moved is not None:
             gain, variance = (self.data[name].to_numpy()[field].T[..., None] for name in ("gain", "gain_variance"))

@@ -7,6 +7,7 @@ import geopandas as gpd
 import pandas as pd
 import pyogrio
 
+from urban_bayes.city.calendar import iso
 from urban_bayes.decisions.priorities import checked_k
 from urban_bayes.decisions.reporting import odds_ratios, under_reporting
 from urban_bayes.io.files import PathLike, atomic, staged, write_csv
@@ -16,7 +17,7 @@ from urban_bayes.report.findings import type_order
 from urban_bayes.report.page import all_priorities, write_report
 
 MOST_FIELDS = 1980  # SQLite allows 2,000 columns
-OPTIONAL_FILES = ("gnn.nc", "comparison.csv", "visit_effects.csv", "grades.csv")
+OPTIONAL_FILES = ("gnn.nc", "comparison.csv", "visit_effects.csv", "grades.csv", "change.csv")
 MEASURES = ("mean", "lower", "upper", "p_worst")
 
 
@@ -32,7 +33,7 @@ def write_outputs(
 
     Earlier files are replaced only once all the new ones are written, and an earlier run's other files, such as
     `comparison.csv`, move to the subfolder `earlier`. The tables of a fit that did not
-    converge have a `converged` column that says so.
+    converge have a `converged` column that says so. `change.csv` is over the window's last year.
     """
     k = checked_k(fit, k)
     ranked, ratings = all_priorities(fit, k), fit.ratings()
@@ -53,6 +54,9 @@ def write_outputs(
     }
     tables |= {"visit_effects": fit.visit_effects()} if len(fit.training.effects) else {}
     tables |= {"grades": fit.grades()} if "share" in fit.cells else {}
+    if fit.timeline is not None:
+        start, end = max(fit.training.calendar.start, fit.training.calendar.end - 365), fit.training.calendar.end
+        tables["change"] = fit.change(iso(start), iso(end)).assign(start=iso(start), end=iso(end))
     with staged(folder, outdated=OPTIONAL_FILES) as scratch:
         fit.save(scratch / "fit.nc")
         for name, table in tables.items():

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from urban_bayes.city.proactive import in_sweeps
 from urban_bayes.decisions.clusters import area_clusters, type_clusters
 from urban_bayes.evaluation.predictions import held_out
-from urban_bayes.plots import panels
+from urban_bayes.plots.figure import panels
 from urban_bayes.report.palette import CATEGORIES
 from urban_bayes.studies.paper import METHODS, VARIANTS, Reproduction
 from urban_bayes.studies.running import mean_intervals

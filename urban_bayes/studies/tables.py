@@ -9,7 +9,9 @@ from sklearn.metrics import adjusted_mutual_info_score
 from urban_bayes.city.hierarchy import Edges
 from urban_bayes.city.overview import type_overview
 from urban_bayes.decisions.clusters import area_clusters, type_clusters
-from urban_bayes.evaluation.compare import AVERAGE, compare
+from urban_bayes.evaluation import metrics
+from urban_bayes.evaluation.compare import AVERAGE
+from urban_bayes.evaluation.targets import targets_of
 from urban_bayes.posterior.groups import quantile_groups
 from urban_bayes.simulate.semi_synthetic import floored_ratings
 from urban_bayes.studies.paper import METHODS, VARIANTS, Reproduction
@@ -135,11 +137,15 @@ def _with_floor(found: Reproduction, at: int) -> pd.DataFrame:
     trial = found.study.trials[at]
     test = trial.cities(found.city)[1]
     predicted = floored_ratings(found.study.fit(at), test.by_period.trials, test.design())
-    # Only the correlation is read, and `compare` wants z-scores.
-    by_type = predicted.groupby("type", observed=True)["mean"]
-    predicted["mean"] = (predicted["mean"] - by_type.transform("mean")) / (by_type.transform("std") + 1e-9)
-    scores = compare({"floor": predicted}, test, bootstrap=0).query("metric == 'rating_correlation'")
-    return scores[["type", "value"]].assign(
+    ratings = predicted.pivot(index="type", columns="area_id", values="mean").reindex(
+        test.types, columns=test.areas["area_id"]
+    )
+    values = [
+        metrics.correlation(ours[seen], theirs[seen], np.ones((1, seen.sum())))[0] if seen.any() else np.nan
+        for ours, theirs in zip(ratings.to_numpy(), targets_of(test).rating, strict=True)
+        for seen in [np.isfinite(ours + theirs)]
+    ]
+    return pd.DataFrame({"type": test.types, "value": values}).assign(
         method=trial.method, variant="full, with the protocol's floor", replicate=trial.replicate
     )
 

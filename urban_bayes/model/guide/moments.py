@@ -79,7 +79,7 @@ def regress(design: np.ndarray, target: np.ndarray, precision: np.ndarray, basis
 
     design_weights = basis.project(design)
     # An area in several patches must count once, or the field would absorb more than the design has.
-    once = design_weights if basis.members is None else basis.project(design / np.sqrt(np.bincount(basis.members)))
+    once = basis.project_once(design)
     absorbed = np.einsum("aw,fw,bw->fab", once, share, once, optimize=True)
     smooth_count = np.sum(share**2, axis=1, keepdims=True)
     rough_count = np.sum((variance * weight) ** 2, axis=1, keepdims=True)

@@ -12,7 +12,7 @@ from urban_bayes.model.families.choice import family_of
 from urban_bayes.model.guide import moments
 from urban_bayes.model.guide.moments import Regression
 from urban_bayes.model.state import Layout
-from urban_bayes.model.time.evidence import EpochScores, drift_maps, epoch_scores
+from urban_bayes.model.time.evidence import EpochScores, drift_maps, epoch_scores, telling_of
 
 # Where scores are not measurements: guesses at the latent variance between sites, and at a visit's share of its own.
 SITE_VARIANCE, VISIT_VARIANCE = 0.3, 0.85
@@ -145,25 +145,27 @@ class RoughFit:
             weight=self.adjusted.weight / np.where(linear, within, VISIT_VARIANCE)[kind],
             between=np.where(linear, between, SITE_VARIANCE)[kind],
         )
-        return epoch_scores(visits, self.scores.mean, self._room(), 1 if history is None else len(history.hits))
+        return epoch_scores(visits, self.scores.mean, self.room[0], 1 if history is None else len(history.hits))
 
-    def _room(self) -> np.ndarray:
-        """Return how much room each cell's scores have to differ, given their mean, over what was expected.
+    @cached_property
+    def room(self) -> tuple[np.ndarray, np.ndarray]:
+        """How much room each cell's scores have to differ, given their mean, over what was expected, and how `telling`.
 
         If all of an area's visits passed, their dates say nothing.
         """
         count = self.by_cell(self.visits, None)
-        found, expected = (
-            self.by_cell(self.visits, each) / np.maximum(count, 1) for each in (self.visits["score"], self.adjusted.expected)
-        )
-        room = np.ones(count.shape)
+        found, expected = (self.by_cell(self.visits, each) for each in (self.visits["score"], self.adjusted.expected))
+        room, telling = np.ones((2, *count.shape), np.float32)
         for kind, scale in enumerate(self.counts.scales):
+            grade = (np.diff(scale.grades).min() if scale.grades else 1) / scale.sd
             for end in () if scale.linear else scale.z(np.array([scale.lowest, scale.highest])):
                 if np.isfinite(end):
-                    room[kind] *= np.abs(found[kind] - end) / (np.abs(expected[kind] - end) + 1e-9)
+                    distance = np.abs(found[kind] - count[kind] * end)
+                    room[kind] *= distance / (np.abs(expected[kind] - count[kind] * end) + 1e-9)
+                    telling[kind] *= telling_of(distance / grade)
             if scale.family == "binary":
                 room[kind] *= count[kind] / np.maximum(count[kind] - 1, 1)
-        return room * (room > 1e-6)
+        return room * (room > 1e-6), telling
 
     @cached_property
     def embedding(self) -> np.ndarray:

@@ -18,7 +18,7 @@ from urban_bayes.model.observe.scores import Scores
 from urban_bayes.model.state import Layout, State
 from urban_bayes.model.time.evidence import score_walks
 from urban_bayes.model.time.speeds import SpeedPrior, first_speeds
-from urban_bayes.model.time.walks import LEVEL_PRECISION, Filter, Walks
+from urban_bayes.model.time.walks import QUARTER, Filter, Walks
 
 # How a rating moves with the logit of its type's own reports, and with that of all types' together. A rise in every
 # type at once is put down to reporting, unless the inspections show otherwise.
@@ -48,7 +48,10 @@ class RatingDrift(Component):
     @classmethod
     def of(cls, fit: RoughFit, history: History, moves: np.ndarray | None, collapsed: bool) -> "RatingDrift":
         """Take the arrays from a city's dated scores, and from the `moves` of its reports."""
-        walks, prior = score_walks(history, fit.epoch_scores, fit.drift_maps), SpeedPrior.of(fit.priors.drift_scale, 2)
+        walks, prior = (
+            replace(score_walks(history, fit.epoch_scores, fit.drift_maps), telling=fit.room[1]),
+            SpeedPrior.of(fit.priors.drift_scale, 2),
+        )
         moves = np.zeros((2, *walks.target.shape), np.float32) if moves is None else moves
         gain, precision = _first_gain(walks, moves, np.exp(np.tile(prior.mean, (fit.sizes.rated, 1))))
         shrunk = (gain * precision + GAIN.mean / GAIN.sd**2) / (precision + 1 / GAIN.sd**2)
@@ -70,14 +73,17 @@ class RatingDrift(Component):
             state.visit_drift = numpyro.deterministic("rating_drift", paths + walk) + passing
             return
         walks = self.walking.walks
-        run, left = Filter(walks, speeds), walks.target - paths
+        run, left = Filter(walks, speeds, learning=True), walks.target - paths
         timing = self.share - self.share.mean(axis=0)
         white, timing = run.whiten(jnp.stack([run.weight * left, timing], 1)).swapaxes(0, 1)
         state.drift_log_ratio = run.log_ratio(left, white)
         numpyro.factor("drift", state.drift_log_ratio.sum())
         # Given the differences, how far the drift at the times of the visits is from its mean over the window.
         state.timing_mean = jnp.sum(self.share * paths + timing * white, axis=0)
-        state.timing_variance = jnp.sum(timing**2 + run.passing * self.share**2, axis=0) + 1e-8
+        state.timing_variance = jnp.sum(timing**2, axis=0) + 1e-8
+        state.timing_variance += speeds[:, 1:2] ** 2 * (QUARTER / walks.step) * jnp.sum(self.share**2, axis=0)
+        steps = jnp.cumsum(self.share - self.share.mean(axis=0), axis=0)
+        state.timing_variance += (1 - walks.telling) * speeds[:, 2:3] ** 2 * walks.step * jnp.sum(steps**2, axis=0)
         state.visit_offset += state.timing_mean
 
     def guide(self, state: State, guide: Guide) -> None:

@@ -86,7 +86,9 @@ class Walking:
         """Draw the pooled speeds from all the fields' messages, and the weights from their evidence."""
         each = guide.messages[f"{self.name}_speeds"].evidence.through(self.prior.spread**2)
         pooled = guide.claims[f"{self.name}_pooled_speeds"] = each.summed()
-        guide.claims[f"{self.name}_pace"] = pooled.through(self.prior.sd**2).about(self.prior.mean, self.prior.pace).summed()
+        guide.claims[f"{self.name}_pace"] = (
+            pooled.through(self.prior.sd**2).about(self.prior.mean, self.prior.pace).summed()
+        )
         for at, (_, pull, precision) in enumerate(self.axes or ()):
             site = f"{self.name}_pattern_{at}"
             evidence = Evidence(pull + jnp.sqrt(precision) * guide.messages[site], precision)

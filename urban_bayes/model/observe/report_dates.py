@@ -81,7 +81,7 @@ class ReportDates(Component):
         for walking in (self.seasons, self.drift):
             speeds, patterns = walking.sample(state)
             if self.dated is None:
-                run, left = Filter(walking.walks, speeds), walking.walks.target - patterns
+                run, left = Filter(walking.walks, speeds, learning=True), walking.walks.target - patterns
                 numpyro.factor(walking.name, run.log_ratio(left, run.whiten(run.weight * left)).sum())
             else:
                 walk, passing = walking.sample_own(speeds)

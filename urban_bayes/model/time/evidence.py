@@ -83,7 +83,13 @@ def epoch_scores(visits: pd.DataFrame, mean: np.ndarray, room: np.ndarray, epoch
     exact, diagonal = (total - np.sum(each**2, axis=0) / (each.sum(axis=0) + 1e-12) for each in (of_level, precision))
     precision *= np.clip(exact / (diagonal + 1e-9), 1, 2) * room
     target = mean + (precision > 0) * pull / (precision + 1e-12)
-    return EpochScores(*np.array([target, precision, in_mean], np.float32), by_epoch(None).astype(np.int32))
+    target, precision, in_mean = (each.astype(np.float32) for each in (target, precision, in_mean))
+    return EpochScores(target, precision, in_mean, by_epoch(None).astype(np.int32))
+
+
+def telling_of(events: np.ndarray) -> np.ndarray:
+    """Return `Walks.telling` for so many events."""
+    return (1 - 1 / np.maximum(events, 1)).astype(np.float32)
 
 
 def cell_means(target: np.ndarray, precision: np.ndarray) -> np.ndarray:
@@ -96,7 +102,8 @@ def score_walks(history: History, scores: EpochScores, maps: np.ndarray) -> Walk
     epochs, step = len(history.hits), _step(history.days)
     everywhere = Pattern(walk_curves(epochs, float(step), epochs).astype(np.float32), np.ones_like(maps[:1]))
     target = (scores.target - cell_means(*scores[:2])) * (scores.precision > 0)
-    return Walks(target, scores.precision, (everywhere, _smooth_pattern(history, maps, target.shape[1])), step)
+    patterns = everywhere, _smooth_pattern(history, maps, target.shape[1])
+    return Walks(target, scores.precision, patterns, step, np.ones_like(target[0]))
 
 
 def expected_hits(hits: np.ndarray, trials: np.ndarray) -> np.ndarray:
@@ -125,7 +132,7 @@ def report_walks(history: History, maps: np.ndarray) -> Walks:
     target = (history.hits - expected).astype(np.float32) * (precision > 0) / (precision + 1e-9)
     # However many reports a type has, it is only one witness of what all types share.
     weight = precision / (1 + 0.05 * precision)
-    by_type = weight.sum(axis=(0, 2), dtype=float)
+    by_type, totals = weight.sum(axis=(0, 2), dtype=float), history.hits.sum(axis=0)
     shared = weight.sum(axis=1, keepdims=True) * bool(by_type.sum() ** 2 >= FEWEST_SHARING * by_type @ by_type)
     common = np.sum(weight * target, axis=1, keepdims=True) * (shared > 0) / (shared + 1e-9)
     return Walks(
@@ -133,6 +140,7 @@ def report_walks(history: History, maps: np.ndarray) -> Walks:
         np.concatenate([precision, shared], axis=1),
         (_smooth_pattern(history, maps, len(by_type)),),
         _step(history.days),
+        telling_of(np.vstack([totals, totals.sum(axis=0)])),
     )
 
 
@@ -156,7 +164,9 @@ def season_walks(history: History, later: int = 0) -> Walks:
     order = np.repeat(np.arange(1, HARMONICS + 1), 2)
     curves = np.cos(2 * np.pi * np.outer(years, order) + np.pi / 2 * (np.arange(len(order)) % 2)) / order**1.5
     target, precision = (np.pad(each.T, ((0, later), (0, 0)))[..., None] for each in (target, precision))
-    return Walks(target, precision, (Pattern(curves, np.ones((1, 1))),), float(_step(history.periods)))
+    return Walks(
+        target, precision, (Pattern(curves, np.ones((1, 1))),), float(_step(history.periods)), np.ones_like(target[0])
+    )
 
 
 def season_middles(history: History, later: int = 0) -> np.ndarray:

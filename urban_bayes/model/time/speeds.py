@@ -26,7 +26,11 @@ class SpeedPrior(NamedTuple):
     @classmethod
     def of(cls, median: float, patterns: int) -> "SpeedPrior":
         """Put the dispersion near 1, and every other speed near a median."""
-        rows = [(0.0, 0.3, 0.2, 0.0), (np.log(median / 3), 1.0, 0.6, 0.7), *[(np.log(median), 0.5, 0.4, 1.1)] * (1 + patterns)]
+        rows = [
+            (0.0, 0.3, 0.2, 0.0),
+            (np.log(median / 3), 1.0, 0.6, 0.7),
+            *[(np.log(median), 0.5, 0.4, 1.1)] * (1 + patterns),
+        ]
         return cls(*np.array(rows).T)
 
 
@@ -59,7 +63,7 @@ def _own_speeds(walks: Walks, mean: np.ndarray, sd: np.ndarray) -> tuple[np.ndar
     for passing in mean[1] + GRID[1::2] + 0.4:
         for rough in mean[2] + GRID:
             ratios = np.tile([0, passing, rough], (len(count), 1))
-            run = Filter(walks, np.exp(ratios).astype(walks.target.dtype))
+            run = Filter(walks, np.exp(ratios).astype(walks.target.dtype), learning=True)
             squares = run.squares(walks.target, run.whiten(run.weight * walks.target)).sum(axis=1, dtype=float)
             log_variance = np.log((squares + prior_count) / (count + prior_count))
             tried.append(ratios + log_variance[:, None] / 2)

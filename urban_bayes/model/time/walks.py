@@ -51,18 +51,22 @@ class Walks:
     target, precision : (epoch, field, area)
     step
         The length of an epoch, in years.
+    telling : (field, area)
+        The share of an area's own walk that shows in the spread of its targets. Targets from k events are scaled by
+        their own total, so one event can show no spread at all, and the share is about 1 - 1 / k.
     """
 
     target: AnyArray
     precision: AnyArray
     patterns: tuple[Pattern, ...]
     step: AnyArray
+    telling: AnyArray
 
     def only(self, fields: AnyArray = slice(None), areas: AnyArray = slice(None)) -> "Walks":
         """Return some of the fields, in some of the areas."""
         target, precision = (each[:, fields][..., areas] for each in (self.target, self.precision))
         patterns = tuple(each._replace(maps=each.maps[:, areas]) for each in self.patterns)
-        return Walks(target, precision, patterns, self.step)
+        return Walks(target, precision, patterns, self.step, self.telling[fields][:, areas])
 
     def less(self, paths: AnyArray) -> "Walks":
         """Return what is left once some known paths are taken away."""
@@ -80,7 +84,7 @@ class Walks:
             each._replace(curves=np.add.reduceat(each.curves, bounds[:-1]) / np.diff(bounds)[:, None])
             for each in self.patterns
         )
-        return Walks(pull / (precision + 1e-9), precision, patterns, self.step * len(self.target) / most)
+        return Walks(pull / (precision + 1e-9), precision, patterns, self.step * len(self.target) / most, self.telling)
 
 
 def running(update: Callable[..., AnyArray], first: AnyArray, *rows: AnyArray) -> AnyArray:
@@ -104,10 +108,12 @@ class Filter:
         Each target's precision, after the dispersion and the passing swings.
     """
 
-    def __init__(self, walks: Walks, speeds: AnyArray) -> None:
+    def __init__(self, walks: Walks, speeds: AnyArray, *, learning: bool = False) -> None:
+        """For `learning` the speeds, each area's own are scaled by how `telling` it is."""
         arrays = self.arrays = np if isinstance(speeds, np.ndarray) else jnp
         self.walks, (self.dispersion, passing, rough) = walks, (speeds[:, at, None] ** 2 for at in range(3))
-        self.passing, self.variance = passing * (QUARTER / walks.step), rough * walks.step
+        share = walks.telling + 1e-6 if learning else 1  # the root of 0 has no gradient
+        self.passing, self.variance = share * passing * (QUARTER / walks.step), share * rough * walks.step
         self.noise = arrays.where(walks.precision > 0, self.dispersion + self.passing * walks.precision, 1)
         self.weight = walks.precision / self.noise
         first = self.weight[0] + LEVEL_PRECISION

@@ -1,132 +1,21 @@
-"""Plots, each returned as a matplotlib figure. On maps, worse is always orange."""
+"""Charts of coefficients, trajectories, held-out scores and convergence."""
 
 from collections.abc import Mapping
-from io import BytesIO
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, LogNorm, Normalize
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.text import Text
-from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
+from urban_bayes.city.calendar import iso
 from urban_bayes.city.city import City
-from urban_bayes.decisions.clusters import area_clusters, type_clusters
-from urban_bayes.decisions.reporting import under_reporting
+from urban_bayes.decisions.clusters import type_clusters
 from urban_bayes.errors import require
 from urban_bayes.evaluation.predictions import held_out
-from urban_bayes.posterior.estimates import Estimates, half_width
+from urban_bayes.plots.figure import Z_UNITS, panels
+from urban_bayes.posterior.estimates import Estimates, Units, half_width
 from urban_bayes.posterior.fit import Fit
 from urban_bayes.report import palette
-
-__all__ = [
-    "calibration",
-    "cluster_map",
-    "convergence",
-    "forest",
-    "predicted_observed",
-    "rating_map",
-    "type_components",
-    "uncertainty_map",
-    "under_reporting_map",
-]
-Z_UNITS = "SDs of a score"
-
-
-class Plot(Figure):
-    """A figure that shows in a notebook without pyplot, and prints a name such as "$x$" as it is."""
-
-    def draw(self, renderer: Any) -> None:
-        """Draw, with no text taken for mathematics."""
-        for text in self.findobj(Text):
-            text.set_parse_math(False)
-        super().draw(renderer)
-
-    def _repr_png_(self) -> bytes:
-        self.savefig(image := BytesIO(), format="png")
-        return image.getvalue()
-
-
-def panels(
-    count: int = 1, width: float = 6.5, height: float = 5.0, most: int = 4, **shared: Any
-) -> tuple[Figure, list[Axes]]:
-    """Return a figure and its axes, up to `most` in a row."""
-    columns = min(count, most)
-    rows = -(-count // columns)
-    figure = Plot(figsize=(width * columns, height * rows), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
-    for each in axes:
-        each.spines[["top", "right"]].set_visible(False)
-    for spare in axes[count:]:
-        spare.remove()
-    return figure, axes[:count]
-
-
-def rating_map(fit: Estimates, type: str) -> Figure:
-    """Map a type's ratings."""
-    at = fit.training.position(type)
-    values = fit.cells["rating"].to_numpy()[at]
-    reach = np.quantile(np.abs(values - values.mean()), 0.98) + 1e-9
-    norm = Normalize(values.mean() - reach, values.mean() + reach)
-    label = f"worse  ←  rating, in {Z_UNITS}  →  better"
-    return _map(fit, values, f"{type}: condition (from {fit.bases()[at]})", label, palette.WORSE_TO_BETTER, norm, type)
-
-
-def uncertainty_map(fit: Fit, type: str) -> Figure:
-    """Map the posterior SD of a type's ratings."""
-    require(fit.has_intervals, "A point estimate has no uncertainty to map.")
-    values = fit.cells["rating_sd"].to_numpy()[fit.training.position(type)]
-    return _map(
-        fit,
-        values,
-        f"{type}: uncertainty",
-        f"posterior SD, in {Z_UNITS}",
-        palette.LITTLE_TO_MUCH,
-        Normalize(values.min(), values.max()),
-        type,
-    )
-
-
-def under_reporting_map(fit: Fit, type: str = "pooled") -> Figure:
-    """Map each area's odds of reporting, against an average area in the same condition."""
-    odds = under_reporting(fit, type).set_index("area_id")["odds"].reindex(fit.training.areas["area_id"]).to_numpy()
-    reach = np.exp(np.nanquantile(np.abs(np.log(odds)), 0.98) + 0.01)
-    title = f"{'All inspected types' if type == 'pooled' else type}: who reports"
-    figure = _map(
-        fit,
-        odds,
-        title,
-        "under-reports  ←  odds ratio  →  reports more",
-        palette.WORSE_TO_BETTER,
-        LogNorm(1 / reach, reach),
-        type,
-    )
-    bar = figure.axes[-1].xaxis
-    bar.set(
-        ticks=reach ** np.linspace(-1, 1, 5),
-        major_formatter=FormatStrFormatter("%.2f"),
-        minor_formatter=NullFormatter(),
-    )
-    return figure
-
-
-def cluster_map(fit: Estimates, count: int = 4) -> Figure:
-    """Map the clusters of areas."""
-    cluster = area_clusters(fit, count).areas.set_index("area_id")["cluster"].reindex(fit.training.areas["area_id"])
-    colours = ListedColormap([palette.CATEGORIES[at % len(palette.CATEGORIES)] for at in range(count)])
-    figure = _map(
-        fit,
-        cluster.to_numpy(),
-        "Areas with like ratings",
-        "cluster, from the worst on average",
-        colours,
-        Normalize(-0.5, count - 0.5),
-    )
-    figure.axes[-1].set_xticks(range(count))
-    return figure
 
 
 def type_components(fit: Estimates) -> Figure:
@@ -171,6 +60,31 @@ def forest(fit: Fit, gnn: Estimates | None = None, prob: float = 0.9) -> Figure:
             xlabel="log odds of a report, per SD",
         )
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
+def trajectory(fit: Fit, type: str, area_id: str, prob: float = 0.9, *, units: Units = "z") -> Figure:
+    """Plot one area's rating through the window and for an epoch beyond it, with each epoch's inspections."""
+    rows, calendar = fit.trajectories(type, area_id, prob, units=units), fit.training.calendar
+    require(len(rows), f"{type!r} has no inspections, so it has no inspector's units.")
+    days = calendar.start, calendar.end, calendar.end + min((calendar.end - calendar.start) // len(rows), 365)
+    ends = pd.concat(
+        fit.ratings(prob, units=units, at=iso(day)).merge(rows[["area_id", "type"]][:1]) for day in days
+    ).assign(date=pd.to_datetime([iso(day) for day in days]))
+    rows = rows.assign(date=rows["start"] + (rows["end"] - rows["start"]) / 2)
+    figure, (axes,) = panels(width=7.5, height=4.2)
+    for part, style, label in ((pd.concat([ends[:1], rows, ends[1:2]]), "-", "rating"), (ends[1:], "--", "forecast")):
+        band = {"alpha": 0.2, "label": f"{prob:.0%} interval"} if style == "-" else {"alpha": 0.08}
+        axes.fill_between(part["date"], part["lower"], part["upper"], color=palette.POSTERIOR, linewidth=0, **band)
+        axes.plot(part["date"], part["mean"], style, color=palette.POSTERIOR, label=label)
+    if len(seen := rows[rows["inspections"] > 0]):
+        axes.plot(seen["date"], seen["score"], "o", color=palette.RIVAL, label="inspections: mean score, and how many")
+        for row in seen.itertuples():
+            axes.annotate(str(row.inspections), (row.date, row.score), (5, 3), textcoords="offset points", fontsize=8)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    label = f"rating, in {Z_UNITS} (higher is better)" if units == "z" else "expected score of a routine visit"
+    axes.set(title=f"{type} in {rows['name'][0]}", ylabel=label)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
@@ -228,7 +142,7 @@ def convergence(fit: Estimates) -> Figure:
             )
         axes.set(xlabel="draw", ylabel=name)
     else:
-        axes.plot(history["step"], history["movement"], color="#777777", label="the guide's move in 50 steps")
+        axes.plot(history["step"], history["movement"], color="#777777", label="the guide's move in a chunk of steps")
         history = history.dropna(subset="coefficients")
         for name, colour, marker in (
             ("coefficients", palette.POSTERIOR, "o-"),
@@ -239,32 +153,4 @@ def convergence(fit: Estimates) -> Figure:
         axes.set(xlabel="step", ylabel="drift, in posterior SDs", xlim=(0, None), ylim=(0, None))
     axes.set_title("Converged" if isinstance(fit, Fit) and fit.converged else "NOT CONVERGED")
     axes.legend(frameon=False)
-    return figure
-
-
-def _map(
-    fit: Estimates, values: np.ndarray, title: str, label: str, colours: Any, norm: Normalize, type: str = "pooled"
-) -> Figure:
-    figure, (axes,) = panels(height=7.0)
-    areas = fit.training.areas
-    shown = pd.Series(values).where(fit.training.inhabited)
-    areas.plot(
-        ax=axes,
-        color=colours.with_extremes(bad=palette.EMPTY)(norm(np.ma.masked_invalid(shown))),
-        edgecolor="#555555",
-        linewidth=min(0.4, 150 / len(areas)),
-    )
-    figure.colorbar(ScalarMappable(norm, colours), ax=axes, location="bottom", shrink=0.7, pad=0.01, label=label)
-    missing = fit.training.missing
-    missing = (
-        missing.min(axis=0, where=fit.training.reported[:, None], initial=1)
-        if type == "pooled"
-        else missing[fit.training.position(type)]
-    )
-    gapped = missing > missing.min() + 0.001
-    if gapped.any():
-        areas[gapped].plot(ax=axes, facecolor="none", edgecolor="#333333", linewidth=0, hatch="////")
-    keys = ["Grey: uninhabited"] * bool(shown.isna().any()) + ["Hatched: a gap in the reports"] * bool(gapped.any())
-    axes.set_title("\n".join([title, *([". ".join(keys)] if keys else [])]))
-    axes.set_axis_off()
     return figure
