@@ -1,12 +1,14 @@
 """How well a result recovers a simulated city's truth."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from urban_bayes.city.city import City
 from urban_bayes.posterior.estimates import Estimates
+from urban_bayes.posterior.fit import Fit
 from urban_bayes.simulate.city import Truth
 
 GROUPS = ("coefficients", "rated, inspected", "rated, uninspected", "unrated")
@@ -64,3 +66,15 @@ def uninspected_bias(result: Estimates, truth: Truth) -> float:
     cells = beside_truth(result, truth)
     errors = (cells["mean"] - cells["value"]) / cells.groupby("type")["value"].transform("std")
     return float(errors[cells["group"] == GROUPS[2]].mean())
+
+
+def change_recovery(fit: Fit, truth: Truth, start: Any, end: Any, prob: float = 0.9) -> pd.Series:
+    """Return the share of true changes inside their intervals, and of intervals that leave out 0."""
+    true = truth.ratings_on(end)
+    true["value"] -= truth.ratings_on(start)["value"]
+    cells = fit.change(start, end, prob).merge(true, on=["area_id", "type"])
+    group = np.where(cells["rated"], "rated", "unrated")
+    covered, clear = cells["value"].between(cells["lower"], cells["upper"]), cells["lower"] * cells["upper"] > 0
+    return pd.concat(
+        [covered.groupby(group).mean().add_prefix("change, "), clear.groupby(group).mean().add_prefix("clear, ")]
+    )

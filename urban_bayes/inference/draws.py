@@ -69,7 +69,7 @@ def cell_shapes(model: Model) -> dict[str, tuple[int, int]]:
         shapes |= dict.fromkeys(("logit", "chance", "smooth_logit"), (types, areas))
         shapes |= {"propensity": (rated + 1, areas)} if rated else {}
     if rated:
-        shapes |= dict.fromkeys(("smooth_rating", "link", "latent", "between", "within"), (rated, areas))
+        shapes |= dict.fromkeys(("smooth_rating", "link", "latent", "timing", "between", "within"), (rated, areas))
         families = next(each.families for each in model.components if hasattr(each, "families"))
         grades = sum(len(each.grades) for each in families if isinstance(each, GradedScores))
         shapes |= {"share": (grades, areas)} if grades else {}
@@ -187,7 +187,12 @@ def _add_scores(draw: Draw, state: State) -> None:
         link = jnp.stack([family.link(mean) for family, mean in zip(state.families, moments.mean, strict=True)])
     smooth = moments.mean - state.unit * (state.rating - state.smooth_rating)
     draw.cells.update(
-        smooth_rating=smooth, link=link, latent=state.rating, between=moments.between, within=moments.within
+        smooth_rating=smooth,
+        link=link,
+        timing=state.timing_mean + state.timing_error + 0 * link,
+        latent=state.rating,
+        between=moments.between,
+        within=moments.within,
     )
     shares = [
         family.shares(state.rating[kind], state.between[kind, 0], state.within[kind, 0])

@@ -35,7 +35,7 @@ def score_checks(training: Training, counts: Counts, found: Posterior) -> list[C
     for kind, ((position, rows), scale) in enumerate(zip(visits.groupby("type"), counts.scales, strict=True)):
         name, area, shift = training.types[position], rows["area"].to_numpy(), rows["offset"].to_numpy()
         link, between, within = (found.mean[key][kind, area] for key in ("link", "between", "within"))
-        rating = found.mean["rating"][position, area]
+        rating, shift = found.mean["rating"][position, area], shift + found.mean["timing"][kind, area]
         slope = SLOPE if scale.grades else 1
         shift = shift - rows["fading"].to_numpy() * (link - found.mean["link"][kind].mean()) / slope
         expected = rating + scale.from_link(link + shift * slope) - scale.from_link(link)

@@ -14,8 +14,8 @@ from urban_bayes.model.guide.moments import Regression
 from urban_bayes.model.state import Layout
 from urban_bayes.model.time.evidence import EpochScores, drift_maps, epoch_scores, telling_of
 
-# Where scores are not measurements: guesses at the latent variance between sites, and at a visit's share of its own.
-SITE_VARIANCE, VISIT_VARIANCE = 0.3, 0.85
+# A guess at the latent variance between sites, where scores are not measurements.
+SITE_VARIANCE = 0.3
 
 
 class Adjusted(NamedTuple):
@@ -130,7 +130,7 @@ class RoughFit:
         site, kind = self.visits["site"], self.sites["kind"].to_numpy()
         total = np.bincount(site, self.adjusted.weight)
         target = np.bincount(site, self.adjusted.weight * self.adjusted.target) / total
-        weight = 1 / (between[kind] + np.where(linear[kind], within[kind], VISIT_VARIANCE) / total)
+        weight = 1 / (between[kind] + np.where(linear[kind], within[kind], 0.85) / total)
         precision = self.by_cell(self.sites, weight)
         mean = self.by_cell(self.sites, weight * target) / (precision + 1e-9)
         return CellScores(mean, precision, between + within, between / (between + within), repeats)
@@ -140,10 +140,12 @@ class RoughFit:
         """Pool each cell's scores by epoch."""
         (between, within, _), linear = self.z_noise, np.array([family.linear for family in self.families])
         kind, history = self.visits["kind"].to_numpy(), self.counts.history
+        # Grades' and counts' weights already hold their whole noise, so only its split is needed.
+        total = np.where(linear, 1, between + within)
         visits = self.visits.assign(
             target=self.adjusted.target,
-            weight=self.adjusted.weight / np.where(linear, within, VISIT_VARIANCE)[kind],
-            between=np.where(linear, between, SITE_VARIANCE)[kind],
+            weight=self.adjusted.weight * (total / within)[kind],
+            between=(between / total)[kind],
         )
         return epoch_scores(visits, self.scores.mean, self.room[0], 1 if history is None else len(history.hits))
 
