@@ -39,3 +39,10 @@ def test_a_store_gives_its_results(tmp_path):
     result = ub.studies.run_study(ub.load_city(FOLDER / "city.nc"), [trial], store)
     assert (len(list(store.iterdir())), result.fit(0).settings["method"]) == (2, "area_mean")
     assert result.scores["value"][0] == pytest.approx(0.252457, abs=1e-6)
+
+
+def test_an_old_fit_answers_for_any_date_with_its_single_value():
+    fit = ub.load_fit(FOLDER / "fit.nc")
+    pd.testing.assert_frame_equal(fit.ratings(at="2022-03-01"), fit.ratings())
+    assert fit.trajectories()["mean"].tolist() == fit.ratings()["mean"].tolist()
+    assert (fit.change()["mean"] == 0).all() and fit.change()["sd"].isna().all()

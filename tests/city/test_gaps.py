@@ -36,6 +36,20 @@ def test_a_type_that_starts_late_and_a_block_that_stops_early(simulated):
     assert 0 <= middle - gap.start <= 2
 
 
+@pytest.mark.parametrize("years", [1, 3])
+def test_a_snow_types_summer_is_a_season_and_an_outage_in_winter_a_gap(years):
+    rng, days = np.random.default_rng(0), np.arange(365 * years)
+    snow = np.repeat(days, rng.poisson(100 * np.maximum(np.cos(2 * np.pi * days / 365), 0) ** 2))
+    dates = np.append(snow[(snow < 10) | (snow > 30)], np.repeat(days, 5))
+    rows = pd.DataFrame(
+        {"date": toy.START + pd.to_timedelta(dates, "D"), "area_id": rng.choice(toy.grid()["area_id"], len(dates))}
+    )
+    rows["type"] = np.where(rows.index < len(dates) - 5 * len(days), "Snow", "Noise")
+    with pytest.warns(ub.DataWarning, match="1 silences"):
+        (gap,) = ub.build_city(toy.grid(), rows).coverage_gaps().itertuples()
+    assert (gap.types, gap.start, gap.end) == (["Snow"], day(10), day(31))
+
+
 def test_the_test_period_does_not_decide_the_training_gaps(simulated):
     city = simulated[0]
     sparse = without(city, (city.reports["day"] < city.calendar.start + 120) & (city.reports.index % 1000 > 0))

@@ -38,12 +38,12 @@ def test_better_conditions_do_not_pass_for_an_income_effect():
 def test_svi_agrees_with_nuts():
     city, _ = ub.simulate_city(3200, areas=80, types=5, rated=3, sites=2400, covariates=3)
     reference = ub.run_nuts(city)
-    svi, nuts = ub.run_svi(city).coefficients(), reference.coefficients()
+    svi, nuts = (fit := ub.run_svi(city)).coefficients(), reference.coefficients()
     assert reference.converged
     assert "r_hat" in reference.summary()
     assert 0.85 <= (svi["sd"] / nuts["sd"]).median() <= 1.15
     assert ((svi["mean"] - nuts["mean"]) / nuts["sd"]).abs().max() <= 0.5
-    svi, nuts = ub.run_svi(city).ratings(), reference.ratings()
+    svi, nuts = fit.ratings(), reference.ratings()
     assert 0.9 <= (svi["sd"] / nuts["sd"]).median() <= 1.1
     assert np.sqrt((((svi["mean"] - nuts["mean"]) / nuts["sd"]) ** 2).mean()) <= 0.2
 
@@ -51,10 +51,11 @@ def test_svi_agrees_with_nuts():
 @pytest.mark.filterwarnings("ignore")
 def test_loo_agrees_with_refits():
     city, _ = ub.simulate_city(3200, areas=80, types=5, rated=3, sites=2400, covariates=3)
-    data = ub.run_svi(city, selection=False).to_arviz(prior=False)
+    data = ub.run_svi(city, selection=False, epoch="none").to_arviz(prior=False)
     estimates = sys.modules["arviz"].loo(data, pointwise=True)
     estimates = (estimates.elpd_i if hasattr(estimates, "elpd_i") else estimates.loo_i).to_series()[::25]
-    refits = [left_out_density(city, *unit.split(": "), ModelSettings(selection=False)) for unit in estimates.index]
+    settings = ModelSettings(selection=False, epoch="none")
+    refits = [left_out_density(city, *unit.split(": "), settings) for unit in estimates.index]
     np.testing.assert_allclose(estimates, refits, atol=0.3)
 
 

@@ -32,7 +32,7 @@ def test_the_same_seed_gives_the_same_fit_and_nothing_is_traced_again(fit, halve
     other = ub.run_svi(halves[0], seed=1).coefficients()
     shift = (other["mean"] - fit.coefficients()["mean"]).abs() / other["sd"]
     assert 0 < shift.max() < 0.4
-    ub.run_svi(simulated[0].window("2022-05-02"))
+    ub.run_svi(simulated[0].window("2022-05-23"))  # other dates, in as many epochs
     assert not traced
 
 
@@ -41,7 +41,7 @@ def test_one_type_without_covariates_or_sites_fits_and_traces_its_step_once(monk
     monkeypatch.setattr(program, "guided_run", lambda *args, **keys: traced.append(1) or model(*args, **keys))
     city, truth = ub.simulate_city(1, areas=90, types=1, rated=1, covariates=0, sites=600)
     city.reports["site"] = np.int32(-2)
-    fit = ub.run_svi(city)
+    fit = ub.run_svi(city, epoch="none")
     assert (fit.converged, len(traced)) == (True, 3)  # to count its noise, for the steps and for the draws
     assert fit.coefficients()[["term", "basis"]].drop_duplicates().to_numpy().tolist() == [["rating", "areas"]]
     assert fit.coefficients()["upper"][1] < 0

@@ -104,7 +104,7 @@ def test_merging_alike_visits_changes_nothing():
     city = ub.simulate_city(
         1, areas=12, types=1, rated=1, sites=300, weeks=300, grades=True, inspectors=0.3, covariates=0
     )[0]
-    (merged, _), (apart, _) = (run(city, ModelSettings(), collapsed) for collapsed in (True, False))
+    (merged, _), (apart, _) = (run(city, ModelSettings(epoch="none"), collapsed) for collapsed in (True, False))
     assert merged["scores"] == pytest.approx(apart["scores"], rel=1e-5)
 
 

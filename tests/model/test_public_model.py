@@ -16,7 +16,7 @@ from numpyro.infer.util import log_density
 
 import urban_bayes as ub
 
-DATA = ("scores", "inspected", "site_reports", "area_reports")
+DATA = ("scores", "inspected", "site_reports", "area_reports", "period_reports", "epoch_reports")
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +37,8 @@ def test_it_can_be_sampled_and_conditioned(small):
     assert all(np.isfinite(each).all() for each in drawn.values())
     assert drawn["alpha"].mean() == pytest.approx(-2, abs=0.15)
     assert set(DATA) <= set(drawn)
+    np.testing.assert_array_equal(drawn["epoch_reports"].sum(axis=-1), drawn["area_reports"])
+    assert drawn["rating_drift"].shape[1:] == (9, 2, 40)
 
 
 def test_conditioning_on_the_citys_data_gives_the_observed_model(small):
@@ -77,7 +79,7 @@ def test_a_users_component_recovers_its_parameters(method):
     city = replace(city, reports=city.reports[~thinned])
     counts = city.counts()
     gap = np.diff([np.log(rate / (1 - rate)).mean() for rate in (counts.hits[0, at::2] / 78 for at in (0, 1))])[0]
-    fit = getattr(ub, method)(city, extend=[Festivals(festivals, survey)])
+    fit = getattr(ub, method)(city, extend=[Festivals(festivals, survey)], epoch="none")
     assert fit.converged
     assert float(fit.posterior["survey_noise"].mean()) == pytest.approx(0.7, abs=0.12)
     assert float(fit.posterior["festival_effect"].mean()) == pytest.approx(gap, abs=0.15)
@@ -89,7 +91,9 @@ def test_any_support_and_a_scaled_likelihood(small):
         with handlers.scale(scale=10.0):
             numpyro.sample("votes", dist.Multinomial(10, shares), obs=jnp.array([6, 3, 1]))
 
-    shares = ub.run_svi(small[0].with_covariates([]), variant="ratings_only", extend=[extra]).posterior["shares"][0]
+    shares = ub.run_svi(small[0].with_covariates([]), variant="ratings_only", epoch="none", extend=[extra]).posterior[
+        "shares"
+    ][0]
     exact = dist.Dirichlet(np.array([61.0, 31, 11]))
     np.testing.assert_allclose(shares.mean("draw"), exact.mean, atol=0.01)
     np.testing.assert_allclose(shares.std("draw"), exact.variance**0.5, rtol=0.2)
@@ -111,7 +115,7 @@ def test_a_component_that_cannot_be_fitted_is_named(tiny, extension, message):
 
 @pytest.mark.slow
 def test_numpyros_own_inference_runs(small):
-    model, key = ub.numpyro_model(small[0]), jax.random.key(0)
+    model, key = ub.numpyro_model(small[0], epoch="none"), jax.random.key(0)
     assert "pooled_alpha" in get_model_relations(model)["sample_sample"]["alpha"]
     losses = (
         SVI(model, AutoNormal(model), numpyro.optim.Adam(0.02), Trace_ELBO()).run(key, 1500, progress_bar=False).losses
@@ -121,5 +125,5 @@ def test_numpyros_own_inference_runs(small):
         NUTS(model, max_tree_depth=7, init_strategy=init_to_median), num_warmup=200, num_samples=100, progress_bar=False
     )
     mcmc.run(key)
-    ours = ub.run_svi(small[0]).cells["rating"]
+    ours = ub.run_svi(small[0], epoch="none").cells["rating"]
     assert np.corrcoef(mcmc.get_samples()["rating"].mean(axis=0).ravel(), ours.to_numpy().ravel())[0, 1] > 0.95

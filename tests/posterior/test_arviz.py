@@ -47,7 +47,9 @@ def test_the_summary_puts_each_value_under_its_label(data, az, fit):
 
 
 def test_loo_compare_and_power_scaling(data, az, halves):
-    other = ub.run_svi(halves[0].with_covariates([]), variant="ratings_only", basis_size=2).to_arviz(prior=False)
+    other = ub.run_svi(halves[0].with_covariates([]), variant="ratings_only", basis_size=2, epoch="none").to_arviz(
+        prior=False
+    )
     with warnings.catch_warnings(action="ignore"):
         assert float((az.loo(data, pointwise=True).pareto_k > 0.7).mean()) < 0.02
         assert az.compare({"plain": other, "full": data}).index[0] == "full"

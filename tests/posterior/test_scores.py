@@ -100,6 +100,7 @@ def test_the_check_of_own_scores_fails_when_ratings_ignore_them(graded):
 
     city, _, fit = graded
     mean = {name: fit.cells[name].to_numpy() for name in ("rating", "link", "between", "within", "share")}
+    mean["timing"] = 0 * mean["link"]
     flipped = mean | {"rating": -mean["rating"] - 0.5}
     effects = {name: np.zeros((1, 12)) for name in ("visit_effect", "visit_fading")}
     assert score_checks(fit.training, city.counts(), Posterior(effects, flipped, {}, None))[0].grade == "fail"

@@ -15,7 +15,6 @@ from urban_bayes.io.dates import Period, parse_dates
 from urban_bayes.io.limits import MOST_PERIODS, MOST_YEARS
 
 MONDAY = 4  # 1970-01-05
-YEAR = 365.25
 STRAY_GAP, STRAY_SHARE = 366, 0.02
 
 

@@ -53,5 +53,5 @@ def period_totals(cell: np.ndarray, period: np.ndarray, seen: Exposure, observed
         )[:, None]
         factor = common * (found + 1 / spread) / (expected + 1 / spread)
         factor /= (np.sum(factor * watched, axis=1, keepdims=True) + 1e-9) / (watched.sum(axis=1, keepdims=True) + 1e-9)
-    unseen = ~watched.any(axis=0) * np.var(np.log(common[watched.any(axis=0)]))
+    unseen = ~watched.any(axis=0) * np.var(np.log(common[watched.any(axis=0)]) if watched.any() else 0)
     return Totals(found, average, factor, np.sqrt(1 / (found + 1 / spread) + unseen))

@@ -100,9 +100,9 @@ def fairness_audit(
             }
         rates = {"false_positive": positive, "false_negative": negative}
         row |= {
-            f"{rate}_{at + 1}": value
+            f"{rate}_{group + 1}": value
             for rate, values in rates.items()
-            for kind, value in enumerate(pd.DataFrame(values).mean())
+            for group, value in enumerate(pd.DataFrame(values).mean())
         }
         rows.append(row | {"group_1": resolved.names[0], "group_2": resolved.names[1]})
     return pd.DataFrame(rows)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtr
 
-from urban_bayes.city.calendar import YEAR, iso, to_day
+from urban_bayes.city.calendar import iso, to_day
+from urban_bayes.city.history import YEAR
 from urban_bayes.errors import InputError, require
 from urban_bayes.evaluation.mixed import MixedFit, fit_mixed
 from urban_bayes.model.guide.moments import working_logits

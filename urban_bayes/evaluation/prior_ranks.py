@@ -22,13 +22,13 @@ DISTRICTS = 4
 def prior_ranks(city: City, cities: int, seed: int = 0) -> pd.DataFrame:
     """Return each truth's `rank`, from 0 to 1, with its `group` and the number of its `city`.
 
-    The cities share this one's map, visits and periods, so selection plays no part. It needs normal scores. A draw
-    with too few reports at its sites would be fitted by another model, and is passed over.
+    The cities stand still, and share this one's map, visits and periods, so selection plays no part. It needs normal
+    scores. A draw with too few reports at its sites would be fitted by another model, and is passed over.
     """
-    settings = ModelSettings(selection=False)
+    settings = ModelSettings(selection=False, epoch="none")
     problem, predictive = (
         prepare(city, settings),
-        Predictive(numpyro_model(city, observed=False, selection=False), num_samples=1),
+        Predictive(numpyro_model(city, observed=False, selection=False, epoch="none"), num_samples=1),
     )
     sample, rated, rows = jax.jit(predictive), problem.counts.rated, list[pd.DataFrame]()
     district = pd.qcut(city.centres[:, 0], DISTRICTS, labels=False)

@@ -14,7 +14,8 @@ from urban_bayes.settings import ModelSettings, SviSettings
 def left_out_density(city: City, type: str, area_id: str, settings: ModelSettings) -> float:
     """Refit without one area's normal scores of one type, and return their log density under that fit.
 
-    The z-scores are the whole city's, as they are in the log likelihood that `to_arviz` gives.
+    The z-scores are the whole city's, as they are in the log likelihood that `to_arviz` gives. The settings must have
+    no drift.
     """
     kind, area = city.types.index(type), city.areas["area_id"].tolist().index(area_id)
     held = (city.inspections["type"] == kind) & (city.inspections["area"] == area)

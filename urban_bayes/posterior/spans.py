@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from urban_bayes.city.calendar import YEAR, Calendar, iso, to_day
+from urban_bayes.city.calendar import Calendar, iso, to_day
+from urban_bayes.city.history import YEAR
 from urban_bayes.errors import require
 
 # A date, or a pair of them: the first day of a span, and the day after its last.

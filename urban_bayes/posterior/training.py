@@ -14,7 +14,7 @@ from urban_bayes.city.calendar import Calendar
 from urban_bayes.city.city import City, positions_of
 from urban_bayes.city.counts import Counts
 from urban_bayes.city.covariates import z_scores
-from urban_bayes.city.history import history_of
+from urban_bayes.city.epochs import history_of
 from urban_bayes.city.scales import Scale
 from urban_bayes.errors import require, unknown
 from urban_bayes.settings import Epoch, Variant

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from urban_bayes.city.calendar import YEAR
-from urban_bayes.city.history import History
+from urban_bayes.city.history import YEAR, History
 from urban_bayes.model.basis import Basis
 from urban_bayes.model.fields import spectrum
 from urban_bayes.model.time.smoother import Smoother
