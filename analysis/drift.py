@@ -119,7 +119,7 @@ def forecasts(args: argparse.Namespace) -> None:
 def recent_rats(args: argparse.Namespace) -> None:
     """What New York's rodent requests of 2022 to 2024 say of change, by borough."""
     areas = new_york(args.data)
-    reports = ub.read_reports(args.data / "nyc/rodent_reports_2022_2024/*.csv.gz").assign(type="Rodent")
+    reports = ub.read_reports(args.data / "nyc/rodent_reports_2022_2024/*.csv.gz", date="created_date", label="Rodent")
     fit = ub.run_svi(ub.build_city(areas, reports, covariates=list(areas.columns[3:])))
     years = [(f"{year}-01-01", f"{year + 1}-01-01") for year in (2022, 2024)]
     rows = fit.change(*years).assign(missing=fit.training.missing[0])

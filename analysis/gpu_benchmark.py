@@ -13,6 +13,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
 from urban_bayes.city.counts import Counts, VisitDesign
+from urban_bayes.city.history import History
 from urban_bayes.city.scales import Scale
 from urban_bayes.errors import InputError
 from urban_bayes.inference.device import computing_on, describe, find_device
@@ -22,7 +23,7 @@ from urban_bayes.model.basis import graph_basis
 from urban_bayes.model.urban import compose
 from urban_bayes.settings import ModelSettings, SviSettings
 
-TYPES, RATED, COVARIATES, WEEKS, SITES_PER_AREA = 139, 5, 6, 78, 174
+TYPES, RATED, COVARIATES, WEEKS, EPOCHS, SITES_PER_AREA = 139, 5, 6, 78, 6, 174
 
 
 def grid_counts(side: int, rng: np.random.Generator) -> Counts:
@@ -61,6 +62,18 @@ def grid_counts(side: int, rng: np.random.Generator) -> Counts:
     links = np.vstack([np.column_stack([each[:-1].ravel(), each[1:].ravel()]) for each in (grid, grid.T)])
     centres = np.column_stack(np.divmod(grid.ravel(), side))
     site = np.repeat(np.arange(size), visits)
+    by_epoch = rng.multinomial(hits.astype(int), np.full(EPOCHS, 1 / EPOCHS)).transpose(2, 0, 1).astype(np.int32)
+    expected = np.repeat(hits.sum(axis=1, keepdims=True) / WEEKS, WEEKS, axis=1)
+    history = History(
+        periods=7 * np.arange(WEEKS + 1),
+        epochs=np.arange(0, WEEKS + 1, WEEKS // EPOCHS),
+        hits=by_epoch,
+        watched=np.full((EPOCHS, 1), WEEKS // EPOCHS),
+        pattern=np.zeros(hits.shape, int),
+        found=rng.poisson(expected),
+        expected=expected,
+        factor=np.ones_like(expected),
+    )
     return Counts(
         covariates=covariates.T,
         covariate_sd=0 * covariates.T,
@@ -77,6 +90,7 @@ def grid_counts(side: int, rng: np.random.Generator) -> Counts:
         design=VisitDesign.of(),
         sites=sites,
         spells=spells,
+        history=history,
         ancestry=np.zeros((TYPES, 0)),
     )
 

@@ -99,11 +99,8 @@ class Timeline:
             self._speeds("drift"),
         )
         if self.reported:
-            fields = np.append(np.flatnonzero(self.data["rated"]), -1)
-            paths = Smoother(self._reports.walks.only(fields), self._reports.speeds[fields]).paths()
-            gain = self.data["gain"].to_numpy()[:-1, :, None].astype(np.float32)
-            paths -= paths.mean(axis=0)
-            walks = walks.less(gain[:, 0] * paths[:, :-1] + gain[:, 1] * paths[:, -1:])
+            moves = evidence.rated_moves(self._reports.walks, self._reports.speeds, np.flatnonzero(self.data["rated"]))
+            walks = walks.less(np.einsum("kg,gtka->tka", self.data["gain"].to_numpy()[:-1].astype(np.float32), moves))
         target, precision = (np.pad(each, ((0, 0), (0, 1), (0, 0))) for each in (walks.target, walks.precision))
         speeds[-1, 3] = 1e-6  # an unrated type's rating is against the city's mean of the same date
         return Smoother(replace(walks, target=target, precision=precision, telling=np.ones_like(target[0])), speeds)
@@ -114,7 +111,7 @@ class Timeline:
     def rating_shift(self, later: Span, earlier: Span | None = None) -> Shift:
         """Return how the ratings move between two spans, or to one from their mean over the window."""
         contrast, rated = Contrast.of(self.history.days, later, earlier), self.data["rated"].to_numpy()
-        moved = _with_unseen(self._reports, self._reports.total(contrast.weights), contrast) if self.reported else None
+        moved = self._report_change(contrast) if self.reported else None
         if not rated.any():
             assert moved is not None
             return self._by_reports_alone(moved)
@@ -141,6 +138,21 @@ class Timeline:
 
         return Shift(mean, carried[field], own_variance, found.shared_variance[field], draw)
 
+    def _report_change(self, contrast: Contrast) -> Sum:
+        """Return the change in the log of each type's own drift in reports, and then of the shared one."""
+        smoother, average = self._reports, 1 / len(contrast.later)
+        found = _with_unseen(smoother, smoother.total(contrast.weights), contrast)
+        first = (
+            0 * found.mean
+            if np.allclose(contrast.earlier, average)
+            else smoother.total(contrast.earlier[:, None, None] - average).mean
+        )
+        ends = evidence.log_ratio(np.array([first, first + found.mean]))
+        slope = np.exp(-2 * np.maximum(ends.mean(axis=0), 0))
+        variance = found.own_variance + found.shared_variance + 1e-12
+        share = np.log1p(slope * variance) / variance
+        return Sum(ends[1] - ends[0], share * found.own_variance, share * found.shared_variance, found.loadings)
+
     def _by_reports_alone(self, moved: Sum) -> Shift:
         def draw(at: int, size: int) -> np.ndarray:
             own, shared = (
@@ -149,7 +161,6 @@ class Timeline:
             return own + shared
 
         mean, own_variance, shared_variance = (each[:-1] + each[-1] for each in moved[:3])
-        mean = _log_ratio(mean)
         return Shift(mean.mean(axis=1, keepdims=True) - mean, np.zeros_like(mean), own_variance, shared_variance, draw)
 
     def report_shift(self, span: Span) -> tuple[np.ndarray, np.ndarray]:
@@ -161,7 +172,7 @@ class Timeline:
         seen = smoother.walks.precision + 1e-9
         found = smoother.total(contrast.later[:, None, None] - seen / seen.sum(axis=0))
         mean, own, shared = (each[:-1] + each[-1] for each in _with_unseen(smoother, found, contrast)[:3])
-        ratio = _log_ratio(mean)
+        ratio = evidence.log_ratio(mean)
         variance = np.log1p((own + shared) / np.exp(2 * np.maximum(ratio, 0)))
         return ratio - variance / 2, variance
 
@@ -195,8 +206,3 @@ def _with_unseen(smoother: Smoother, found: Sum, contrast: Contrast) -> Sum:
         own_variance=found.own_variance + variances[:, :1],
         shared_variance=found.shared_variance + variances[:, 1:].sum(axis=1, keepdims=True),
     )
-
-
-def _log_ratio(drift: np.ndarray) -> np.ndarray:
-    """The reports' evidence is linear in their number, so a drift of x stands for a ratio of 1 + x."""
-    return np.log(np.maximum(1 + drift, np.exp(np.minimum(drift, 0)) / 2))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-from jax import Array
 
 from urban_bayes.city.history import History
 from urban_bayes.model.arrays import AnyArray, pytree
@@ -16,8 +15,7 @@ from urban_bayes.model.guide.messages import Start
 from urban_bayes.model.guide.rough_fit import RoughFit
 from urban_bayes.model.latent.walking import Walking
 from urban_bayes.model.state import State
-from urban_bayes.model.time.evidence import report_walks, season_walks, without_shared
-from urban_bayes.model.time.smoother import Smoother
+from urban_bayes.model.time.evidence import rated_moves, report_walks, season_walks, without_shared
 from urban_bayes.model.time.speeds import SpeedPrior, first_speeds
 from urban_bayes.model.time.walks import Filter
 
@@ -73,8 +71,7 @@ class ReportDates(Component):
             in_epoch = np.eye(len(history.hits))[history.epoch_of(np.arange(history.found.shape[1]))]
             dated = Dated(hits[0], history.expected, hits[1], history.trials.transpose(1, 2, 0), in_epoch)
             return cls(in_seasons, drift, None, dated)
-        fields = np.append(fit.layout.rated_at, -1)
-        return cls(in_seasons, drift, _moves(Smoother(walks.only(fields), np.exp(first[0][fields])).paths(), np), None)
+        return cls(in_seasons, drift, rated_moves(walks, np.exp(first[0]), fit.layout.rated_at), None)
 
     def sample(self, state: State) -> None:
         paths = []
@@ -88,8 +85,9 @@ class ReportDates(Component):
                 paths.append((patterns + walk, passing))
         state.report_moves = self.moves
         if self.dated is not None:
-            state.season, state.report_drift = (lasting + passing for lasting, passing in paths)
-            state.report_moves = _moves(paths[1][0][:, jnp.append(state.layout.rated_at, -1)], jnp)
+            state.season, state.report_drift = (jnp.add(*each) for each in paths)
+            lasting = paths[1][0]
+            state.report_moves = jnp.stack(jnp.broadcast_arrays(lasting[:, state.layout.rated_at], lasting[:, -1:]))
 
     def observe(self, state: State) -> None:
         if self.dated is None:
@@ -110,9 +108,3 @@ class ReportDates(Component):
 
     def start(self, fit: RoughFit) -> dict[str, Start]:
         return self.seasons.start() | self.drift.start()
-
-
-def _moves(paths: AnyArray, arrays: AnyArray) -> Array:
-    """Lay out the paths of the rated types, and then of the shared field, around their means over time."""
-    paths = paths - paths.mean(axis=0)
-    return arrays.stack([paths[:, :-1], arrays.broadcast_to(paths[:, -1:], paths[:, :-1].shape)])

@@ -150,6 +150,19 @@ def without_shared(walks: Walks, speeds: np.ndarray) -> Walks:
     return replace(walks, target=target)
 
 
+def log_ratio(drift: np.ndarray) -> np.ndarray:
+    """Return the log of the ratio that a drift in `report_walks` stands for, since those are linear in the reports."""
+    return np.log(np.maximum(1 + drift, np.exp(np.minimum(drift, 0)) / 2))
+
+
+def rated_moves(walks: Walks, speeds: np.ndarray, rated_at: np.ndarray) -> np.ndarray:
+    """Estimate the rated types' own drift in reports, and the shared one, as (2, epoch, rated type, area)."""
+    fields = np.append(rated_at, -1)
+    paths = Smoother(walks.only(fields), speeds[fields]).paths()
+    paths = log_ratio(paths - paths.mean(axis=0))
+    return np.stack(np.broadcast_arrays(paths[:, :-1], paths[:, -1:]))
+
+
 def season_walks(history: History, later: int = 0) -> Walks:
     """Return how each type's logit moves in the whole city, by period and for some `later` ones."""
     totals, trials = history.hits.sum(axis=0), history.trials.sum(axis=0)
