@@ -1,6 +1,6 @@
 """Time every public function and command. python analysis/benchmark.py [PART ...] [--chicago DATA]
 
-The parts are the sizes small, paper and large, and the side-by-side ratios schedule, stock, nuts and ingest.
+The parts are the sizes small, paper and large, and the side-by-side ratios schedule, stock, nuts, ingest and shortcuts.
 Each measurement runs in a process of its own. "Cold" has an empty compilation cache. "Warm" is a second
 process with JAX's cache on disk, and "again" a second fit in the same process.
 """
@@ -16,8 +16,9 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 SIZES = ("small", "paper", "large")
-RATIOS = ("schedule", "stock", "nuts", "ingest")
-FIRST_FIT = "import sys, urban_bayes as ub; ub.run_svi(ub.load_city(sys.argv[1])).ratings()"
+RATIOS = ("schedule", "stock", "nuts", "ingest", "shortcuts")
+PAPER_CITY = "import sys, urban_bayes as ub; ub.simulate_city(2000, size='paper')[0].save(sys.argv[1])"
+FIRST_FIT = "import sys, urban_bayes as ub; ub.run_svi(ub.load_city(sys.argv[1]), epoch=sys.argv[2]).ratings()"
 
 
 def measure(*arguments: object, cache: Path | None = None, quiet: bool = True) -> str:
@@ -41,7 +42,8 @@ def one_size(size: str, folder: Path, skip: str) -> None:
     city, out = folder / "city.nc", folder / "out"
     print(f"\n{size}: functions", flush=True)
     print(f"{'all of them':<24}{measure(HERE / 'benchmarks/functions.py', size, folder, skip, quiet=False)}")
-    print(f"{'run_svi + ratings, cold':<24}{measure('-c', FIRST_FIT, city)}")
+    print(f"{'run_svi + ratings, cold':<24}{measure('-c', FIRST_FIT, city, 'auto')}")
+    print(f"{'the same, without drift':<24}{measure('-c', FIRST_FIT, city, 'none')}")
     commands = {"check": [city], "fit": [city, "--out", out], "report": [out], "compare": [city, "--out", out]}
     if size == "small":
         commands = {
@@ -78,6 +80,10 @@ if __name__ == "__main__":
                         f"ingest, {way:<16}{measure(HERE / 'benchmarks/ingest.py', way, scratch, quiet=False)}",
                         flush=True,
                     )
+            elif part == "shortcuts":
+                measure("-c", PAPER_CITY, city := Path(scratch, "city.nc"))
+                for name in ("nothing", "options", "products", "reports", "cholesky"):
+                    measure(HERE / "benchmarks/shortcuts.py", city, name, quiet=False)
             elif part == "nuts" and not args.chicago:
                 print("nuts: skipped, since it needs --chicago")
             elif part in RATIOS:

@@ -10,7 +10,7 @@ from scipy.special import xlogy
 from tasks.definitions import new_york, older_sightings
 
 import urban_bayes as ub
-from urban_bayes.evaluation.recovery import change_recovery, coverage, rating_correlation
+from urban_bayes.evaluation.recovery import blocks_of, change_recovery, coverage, district_coverage, rating_correlation
 
 MODELS = Path(__file__).parents[1] / "models"
 CITIES = {
@@ -38,6 +38,15 @@ def intervals(args: argparse.Namespace) -> None:
             ]
             found = coverage(fits["drift"], truth), change_recovery(fits["drift"], truth, city.end - YEAR, city.end)
             rows.append(pd.concat([*found, *ranks]))
+        print(name, pd.DataFrame(rows).mean().round(3).to_dict(), flush=True)
+
+
+def districts(args: argparse.Namespace) -> None:
+    """Coverage for 16 districts of uneven population."""
+    for name in ("still", "still, pass or fail", "drifting"):
+        scenario, rows = CITIES[name.split(",")[0]] | {"exposure": 1.0, "pass_fail": "pass" in name}, []
+        for city, truth in (ub.simulate_city(1000 + at, **scenario) for at in range(args.cities)):
+            rows.append(district_coverage(ub.run_svi(city), truth, blocks_of(city, 4), city.end - YEAR))
         print(name, pd.DataFrame(rows).mean().round(3).to_dict(), flush=True)
 
 
@@ -130,7 +139,7 @@ def recent_rats(args: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (intervals, effects, updates, forecasts, recent_rats)}
+    parts = {part.__name__: part for part in (intervals, districts, effects, updates, forecasts, recent_rats)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--data", type=Path)

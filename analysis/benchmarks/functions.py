@@ -62,8 +62,12 @@ print(
     f"{rating_correlation(fit, truth).round(3).to_dict()}"
 )
 print(f"  coverage {coverage(fit, truth).round(3).to_dict()}")
-for method in ("ratings", "reports", "coefficients", "summary", "to_arviz", "fill_gaps"):
+for method in ("ratings", "reports", "coefficients", "summary", "to_arviz", "fill_gaps", "change"):
     timed(f"Fit.{method}", getattr(fit, method))
+timed("Fit.trajectories", lambda: fit.trajectories(kind))
+timed("Fit.at", lambda: fit.at("2023-06-01"))
+timed("intervention_effect", lambda: ub.intervention_effect(fit, kind, city.areas["area_id"][:30], "2022-10-03"))
+timed("run_svi, start_from", lambda: ub.run_svi(city.window(end="2023-05-01"), start_from=fit))
 timed("Fit.save", lambda: fit.save(folder / "fit.nc"))
 timed("load_fit", lambda: ub.load_fit(folder / "fit.nc"))
 gnn = timed("fit_gnn", lambda: ub.fit_gnn(train))

@@ -18,6 +18,7 @@ from urban_bayes.city.calendar import Period
 from urban_bayes.city.callers import REPEAT, number_callers
 from urban_bayes.city.city import City
 from urban_bayes.city.covariates import fill_covariates, measured
+from urban_bayes.city.districts import groupings
 from urban_bayes.city.filters import Tables
 from urban_bayes.city.hierarchy import Hierarchy
 from urban_bayes.city.visits import ADJUST, Adjustment, coded
@@ -62,6 +63,8 @@ def build_city(
         adjust : columns of the inspections that move a score, such as the inspector or the kind of visit. As a
             mapping, it also names the level of each that counts as routine, or None for the average.
         exposure : a column of `areas` with what each has to report on, such as buildings. By default its population.
+        districts : a column of `areas` with each one's neighbourhood, ward or borough, for `Fit.aggregate`. Other
+            columns that group the areas are kept too.
         family : "normal", "student", "binary", "ordinal" or "count", or a mapping from type to one of these. By
             default it is chosen from each type's scores.
         margins : a mapping from covariates to columns of `areas` with their 90% margins of error.
@@ -110,6 +113,7 @@ def assemble(
     log: Sequence[str] = (),
     adjust: Sequence[str] | Mapping[str, str | None] | None = None,
     exposure: str | None = None,
+    districts: str | None = None,
     family: FamilyName | Mapping[str, FamilyName] | None = None,
     margins: Mapping[str, str] | None = None,
     lower_is_better: Sequence[str] = (),
@@ -193,7 +197,7 @@ def assemble(
     observed = np.ones((len(types), len(areas)), bool)
     city = City(
         name=name,
-        areas=_area_table(areas, filled),
+        areas=_area_table(areas, filled, districts),
         covariates=tuple(covariates),
         logged=tuple(as_list(log)),
         types=types,
@@ -293,7 +297,7 @@ def _events(tables: Tables, flipped: list[int], crs: pyproj.CRS) -> tuple[pd.Dat
     return reports[[*columns, "caller"]], inspections[[*columns, "rating", *adjusted]], shapes
 
 
-def _area_table(areas: gpd.GeoDataFrame, covariates: pd.DataFrame) -> gpd.GeoDataFrame:
+def _area_table(areas: gpd.GeoDataFrame, covariates: pd.DataFrame, districts: str | None) -> gpd.GeoDataFrame:
     ids = areas["area_id"]
     names = areas["name"].astype("str").fillna(ids) if "name" in areas else ids
     table = {
@@ -301,4 +305,7 @@ def _area_table(areas: gpd.GeoDataFrame, covariates: pd.DataFrame) -> gpd.GeoDat
         "name": names.mask(names.duplicated(keep=False), names + " (" + ids + ")"),
         "population": measured(areas["population"], "the population") if "population" in areas else np.nan,
     }
-    return gpd.GeoDataFrame(table | dict(covariates.items()), geometry=areas.geometry, crs=areas.crs)
+    table |= dict(covariates.items())
+    return gpd.GeoDataFrame(
+        table | groupings(areas, districts, [*table, "geometry"]), geometry=areas.geometry, crs=areas.crs
+    )

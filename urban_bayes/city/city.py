@@ -37,7 +37,8 @@ class City:
     Attributes
     ----------
     areas
-        `area_id`, `name`, `population`, the covariates in their own units, and polygons, sorted by id.
+        `area_id`, `name`, `population`, the covariates in their own units, labels that group them, and polygons,
+        sorted by id.
     covariates, logged
         The covariates' names, and those that enter the model as logs.
     types, lower_is_better

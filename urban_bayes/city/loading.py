@@ -84,6 +84,7 @@ def load_city(path: PathLike, data: PathLike | None = None) -> City:
         period=spec.period,
         log=[name for name, covariate in spec.covariates.items() if covariate.log],
         exposure=EXPOSURE if spec.exposure else None,
+        districts=spec.areas.districts,
         margins={name: name + MARGIN for name in spec.covariates if name + MARGIN in areas},
         min_frequency=spec.min_frequency,
         default_points=spec.default_points,

@@ -44,7 +44,7 @@ def area_clusters(fit: Estimates, count: int = 4, seed: int = 0) -> AreaClusters
     ratings = fit.cells["rating"].dropna("type").to_numpy()[:, inhabited].T.astype(float)
     cluster = _clusters(ratings, count, "areas", seed)
     areas = pd.DataFrame(training.areas[inhabited].drop(columns="geometry")).reset_index(drop=True)
-    measures = areas.drop(columns=["area_id", "name"]).dropna(axis=1).assign(rating=ratings.mean(axis=1))
+    measures = areas.select_dtypes("number").dropna(axis=1).assign(rating=ratings.mean(axis=1))
     demographics = measures.groupby(cluster).mean().T
     testable = 1 < count < len(areas)
     demographics["p_value"] = [

@@ -78,7 +78,8 @@ def fairness_audit(
         else types
     ):
         kind, worst = fit.training.position(name), 1.0 * (rank_draws(fit, name) <= k)
-        listed, seen = np.argsort(worst_first(fit, name, worst.mean(axis=0))) < k, np.ones(len(ids), bool)
+        rating = fit.cells["rating"].to_numpy()[kind, training.inhabited]
+        listed, seen = np.argsort(worst_first(rating, worst.mean(axis=0))) < k, np.ones(len(ids), bool)
         if observed is not None:
             scores = observed[observed["type"] == name].set_index("area_id")["observed"].reindex(ids).to_numpy()
             seen, worst = np.isfinite(scores), np.zeros((1, len(ids)))

@@ -1,7 +1,8 @@
 """Where it is worst, and how sure we are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from urban_bayes.errors import require
 from urban_bayes.evaluation import metrics
+from urban_bayes.posterior.districts import By, Districts, Weights, districts_of
 from urban_bayes.posterior.estimates import half_width
 from urban_bayes.posterior.fit import Fit
 from urban_bayes.posterior.spans import When
@@ -40,34 +42,62 @@ class Shortlist(NamedTuple):
     serves: pd.DataFrame
 
 
-def default_k(fit: Fit) -> int:
-    """Return a list's default length: 20, or a tenth of the inhabited areas if that is fewer."""
-    return int(np.clip(fit.training.inhabited.sum() // 10, 1, 20))
+class _Places(NamedTuple):
+    """The areas or districts that are ranked. `mean` and `total` turn (..., area) values into theirs."""
+
+    labels: pd.DataFrame
+    mean: Callable[[np.ndarray], np.ndarray]
+    total: Callable[[np.ndarray], np.ndarray]
 
 
-def checked_k(fit: Fit, k: int | None) -> int:
-    """Return a list's length, once it is known to make sense."""
+def _places(fit: Fit) -> _Places:
+    inhabited = fit.training.inhabited
+    chosen = partial(np.compress, inhabited, axis=-1)
+    return _Places(
+        pd.DataFrame(fit.training.areas.loc[inhabited, ["area_id", "name"]]).reset_index(drop=True), chosen, chosen
+    )
+
+
+def _districts(districts: Districts) -> _Places:
+    return _Places(
+        pd.DataFrame({"district": districts.names}),
+        lambda values: values @ districts.weight.T,
+        lambda counts: np.rint(counts @ districts.inside.T).astype(counts.dtype),
+    )
+
+
+def checked_k(fit: Fit, k: int | None, places: int | None = None) -> int:
+    """Return a list's length, once it is known to make sense. By default it is a tenth of the places, up to 20."""
     require(isinstance(fit, Fit), "Decisions need a posterior, from run_svi or run_nuts.")
-    k, areas = default_k(fit) if k is None else k, int(fit.training.inhabited.sum())
+    places = int(fit.training.inhabited.sum()) if places is None else places
+    k = int(np.clip(places // 10, 1, 20)) if k is None else k
     require(
-        isinstance(k, int | np.integer) and 1 <= k < areas,
-        f"k must be from 1 to {areas - 1}, as there are {areas:,} inhabited areas.",
+        isinstance(k, int | np.integer) and 1 <= k < places,
+        f"k must be from 1 to {places - 1}, as there are {places:,} inhabited areas or districts to rank.",
     )
     return int(k)
 
 
-def rank_draws(fit: Fit, type: str, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
-    """Draw each inhabited area's rank, as (draw, area), where 1 is the worst."""
+def _draws(fit: Fit, type: str, draws: int, seed: int, places: _Places) -> np.ndarray:
     require(20 <= draws <= 100_000, "draws must be from 20 to 100,000.")
-    order = np.argsort(fit.rating_draws(type, draws, seed).compress(fit.training.inhabited, axis=1), axis=1)
+    return places.mean(fit.rating_draws(type, draws, seed))
+
+
+def _ranks(draws: np.ndarray) -> np.ndarray:
+    order = np.argsort(draws, axis=1)
     ranks = np.empty(order.shape, np.int32)
     np.put_along_axis(ranks, order, np.arange(1, order.shape[1] + 1, dtype=np.int32)[None], axis=1)
     return ranks
 
 
-def worst_first(fit: Fit, type: str, chance: np.ndarray) -> np.ndarray:
-    """Order the inhabited areas by their chance of being among the worst, and then by their rating."""
-    return np.lexsort((fit.cells["rating"].to_numpy()[fit.training.position(type), fit.training.inhabited], -chance))
+def rank_draws(fit: Fit, type: str, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
+    """Draw each inhabited area's rank, as (draw, area), where 1 is the worst."""
+    return _ranks(_draws(fit, type, draws, seed, _places(fit)))
+
+
+def worst_first(rating: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    """Order places by their chance of being among the worst, and then by their rating."""
+    return np.lexsort((rating, -chance))
 
 
 def priorities(
@@ -80,6 +110,8 @@ def priorities(
     draws: int = DRAWS,
     seed: int = 0,
     at: When = None,
+    by: By | None = None,
+    weights: Weights = "population",
 ) -> pd.DataFrame:
     """Rank the inhabited areas, for one type, some, or all.
 
@@ -91,6 +123,8 @@ def priorities(
         A score in the inspector's own units, for rated types.
     at
         A date or a pair of dates, as for `ratings`. By default the window's end.
+    by, weights
+        Rank districts, as for `Fit.aggregate`. A `district` column then stands in for `area_id` and `name`.
 
     Returns
     -------
@@ -100,7 +134,10 @@ def priorities(
         `inspections`, `reports` and `report_rank`. With a threshold, `p_threshold` is the probability of being
         worse than it: below it, or above it on a lower-is-better scale.
     """
-    k, training, fit = checked_k(fit, k), fit.training, fit.at(at)
+    checked_k(fit, None)
+    training, fit = fit.training, fit.at(at)
+    places = _places(fit) if by is None else _districts(districts_of(training, by, weights))
+    k = checked_k(fit, k, len(places.labels))
     half_width(prob)
     rated = np.array(training.types)[training.rated].tolist()
     names = (
@@ -110,7 +147,8 @@ def priorities(
     )
 
     def one_type(name: str) -> pd.DataFrame:
-        table = _ranked(fit, name, rank_draws(fit, name, draws, seed), k, prob)
+        drawn = _draws(fit, name, draws, seed, places)
+        table = _ranked(fit, name, drawn, _ranks(drawn), k, prob, places)
         if threshold is not None:
             require(name in rated, f"{name!r} has no inspections, so it has no units for a threshold.")
             scale = training.data.isel(type=fit.training.position(name))
@@ -118,23 +156,23 @@ def priorities(
             cut = (score - float(scale["rating_mean"])) / float(scale["rating_sd"])
             table["p_threshold"] = ndtr((cut - table["mean"]) / table["sd"])
             if name in training.scales and not training.scales[name].linear:  # such a rating is not Normal
-                table["p_threshold"] = pd.Series(
-                    np.mean(fit.rating_draws(name, draws, seed)[:, training.inhabited] < cut, axis=0)
-                )
+                table["p_threshold"] = pd.Series(np.mean(drawn < cut, axis=0))
         return table
 
     with ThreadPoolExecutor(THREADS) as pool, threadpool_limits(1, "blas"):
         return pd.concat(pool.map(one_type, names), ignore_index=True)
 
 
-def _ranked(fit: Fit, type: str, ranks: np.ndarray, k: int, prob: float) -> pd.DataFrame:
-    """Return one type's rows of `priorities`, from its `rank_draws`."""
-    training, ranks = fit.training, np.sort(ranks.T.copy(), axis=1)
-    cells = fit.training.position(type), training.inhabited
-    mean, sd = (fit.cells[key].to_numpy()[cells].astype(float) for key in ("rating", "rating_sd"))
-    inspections, reports = (training.data[key].to_numpy()[cells] for key in ("inspections", "reports"))
+def _ranked(
+    fit: Fit, type: str, drawn: np.ndarray, ranks: np.ndarray, k: int, prob: float, places: _Places
+) -> pd.DataFrame:
+    """Return one type's rows of `priorities`, from draws of its places' ratings and ranks."""
+    training, ranks, at = fit.training, np.sort(ranks.T.copy(), axis=1), fit.training.position(type)
+    mean, sd = (places.mean(fit.cells[key].to_numpy()[at].astype(float)) for key in ("rating", "rating_sd"))
+    sd = drawn.std(axis=0) if "district" in places.labels else sd
+    inspections, reports = (places.total(training.data[key].to_numpy()[at]) for key in ("inspections", "reports"))
     chance, tail = np.mean(ranks <= k, axis=1), int(ranks.shape[1] * (1 - prob) / 2)
-    order = worst_first(fit, type, chance)
+    order = worst_first(mean, chance)
     columns = {
         "type": type,
         "mean": mean,
@@ -147,8 +185,7 @@ def _ranked(fit: Fit, type: str, ranks: np.ndarray, k: int, prob: float) -> pd.D
         "reports": reports,
         "report_rank": len(reports) + 1 - np.searchsorted(np.sort(reports), reports, side="right"),
     }
-    areas = training.areas.loc[training.inhabited, ["area_id", "name"]].reset_index(drop=True)
-    return pd.concat([areas, pd.DataFrame(columns)], axis=1).iloc[order]
+    return pd.concat([places.labels, pd.DataFrame(columns)], axis=1).iloc[order]
 
 
 def shortlist(
@@ -157,8 +194,9 @@ def shortlist(
     """List the k areas that are most probably among the worst k, and compare with going by report counts."""
     k, training, fit = checked_k(fit, k), fit.training, fit.at(at)
     half_width(prob)
-    ranks = rank_draws(fit, type, draws, seed)
-    table = _ranked(fit, type, ranks, k, prob).reset_index(drop=True)
+    drawn = _draws(fit, type, draws, seed, _places(fit))
+    ranks = _ranks(drawn)
+    table = _ranked(fit, type, drawn, ranks, k, prob, _places(fit)).reset_index(drop=True)
     areas = training.areas[training.inhabited]
     rows = table.set_index("area_id").loc[areas["area_id"]].reset_index()
     reports, listed = rows["reports"].to_numpy(), (rows["rank"] <= k).to_numpy()

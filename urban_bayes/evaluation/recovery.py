@@ -78,3 +78,32 @@ def change_recovery(fit: Fit, truth: Truth, start: Any, end: Any, prob: float = 
     return pd.concat(
         [covered.groupby(group).mean().add_prefix("change, "), clear.groupby(group).mean().add_prefix("clear, ")]
     )
+
+
+def district_coverage(fit: Fit, truth: Truth, by: pd.Series, start: Any, prob: float = 0.9) -> pd.Series:
+    """Return the share of districts' true ratings, and changes since a date, inside their intervals."""
+    people = fit.training.areas.set_index("area_id")["population"]
+    cells = truth.ratings.assign(
+        district=lambda rows: rows["area_id"].map(by), weight=lambda rows: rows["area_id"].map(people)
+    )
+    found = {}
+    for name, table, earlier in (
+        ("rating", fit.aggregate(by, prob=prob), 0),
+        ("change", fit.change(start, prob=prob, by=by), truth.ratings_on(start)["value"]),
+    ):
+        sums = (
+            cells.assign(total=(cells["value"] - earlier) * cells["weight"])
+            .groupby(["district", "type", "rated"])[["total", "weight"]]
+            .sum()
+        )
+        rows = table.merge((sums["total"] / sums["weight"]).rename("value").reset_index())
+        covered = rows["value"].between(rows["lower"], rows["upper"])
+        found[name] = covered.groupby(np.where(rows["rated"], "rated", "unrated")).mean()
+    return pd.concat(found)
+
+
+def blocks_of(city: City, side: int) -> pd.Series:
+    """Cut a city into side x side districts with as many areas in each, and return each area id's."""
+    east, north = (pd.Series(each, city.areas["area_id"]) for each in city.centres.T)
+    column = pd.qcut(east, side, labels=False)
+    return (side * column + north.groupby(column).transform(pd.qcut, side, labels=False)).astype(str)

@@ -14,6 +14,7 @@ from urban_bayes.io.columns import known_encoding
 from urban_bayes.io.guessing import (
     Sample,
     date_column,
+    district_column,
     guess,
     is_inspections,
     is_numeric,
@@ -50,6 +51,7 @@ def draft_spec(paths: Sequence[Path], folder: Path, encoding: str = "utf-8") -> 
     ids = {id_key(clean_id(each)) for each in areas.get(area_id, [])}
     where = _where([chosen._replace(sheet=None, layer=layer)], folder)
     head = ["[areas]", *where, f"id = {_toml(area_id)}", *_keys(areas, ["name"])]
+    head += [f"districts = {_toml(name)}"] if (name := district_column(areas)) else []
     tables = [line for problem in problems for line in ("", f"# TODO: {' '.join(problem.split())}")]
     events: list[str] = []
     covariates = _covariates(areas.drop(columns=[area_id], errors="ignore"), "# ")

@@ -41,6 +41,7 @@ GUESSES = {
     "name": "name, nta_name, neighborhood, neighbourhood, namelsad",
     "population": "population, B01003_001E, total_population, pop",
 }
+DISTRICTS = re.compile(r"district|ward|boro|neighbou?rhood|nbhd|^nta|community|precinct|quarter|barri", re.IGNORECASE)
 DEMOGRAPHIC = re.compile(r"population|^pop\b|income|median|poverty|rent|pct|percent|share|^[BC]\d{5}", re.IGNORECASE)
 
 
@@ -116,3 +117,20 @@ def is_table_of_areas(rows: pd.DataFrame, key: str) -> bool:
         return False
     described = any(DEMOGRAPHIC.search(name) and is_numeric(rows[name]) for name in rows)
     return described or (rows[key].is_unique and not guess("type", rows))
+
+
+def groups_areas(values: pd.Series) -> bool:
+    """Say whether a column of the areas has labels or whole numbers, which two areas or more share on average."""
+    labels = pd.api.types.infer_dtype(values) in ("string", "categorical", "integer")
+    whole = values.dtype.kind == "f" and bool((values.dropna() % 1 == 0).all())
+    return (labels or whole) and 2 <= values.nunique() <= len(values) / 2
+
+
+def district_column(areas: pd.DataFrame) -> str | None:
+    """Return the likeliest column of districts: named like one, in words if possible, and else the finest."""
+    found = [name for name in areas if DISTRICTS.search(str(name)) and groups_areas(areas[name])]
+    return max(
+        found,
+        key=lambda name: (areas[name].astype("str").str.contains("[a-z]").mean() > 0.5, areas[name].nunique()),
+        default=None,
+    )

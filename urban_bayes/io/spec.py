@@ -64,6 +64,7 @@ class AreaSource(ShapeSource):
 
     name: str | None = None
     population: str | None = None
+    districts: str | None = None
 
 
 class TableSource(Source):

@@ -148,3 +148,9 @@ def _decimal_mark(values: pd.Series, where: str, commas: bool) -> Decimal:
     if unclear.any() and unclear.all() and not commas:
         raise InputError(f"In {where}, {values.iloc[0]!r} could hold a decimal mark or a thousands one. {fix}")
     return "," if len(others) else "."
+
+
+def labels_of(values: pd.Series) -> pd.Series:
+    """Return a column as trimmed text, with 7.0 as "7" and a missing value as ""."""
+    whole = values.dtype.kind == "f" and (values.dropna() % 1 == 0).all()
+    return (values.astype("Int64") if whole else values).astype("str").str.strip().fillna("")

@@ -1,5 +1,8 @@
 """A fit's cells on a date, from their means over the window and its `Timeline`."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 import xarray as xr
 from scipy.special import expit, logit
@@ -7,7 +10,7 @@ from scipy.special import expit, logit
 from urban_bayes.city.scales import Scale
 from urban_bayes.model.families.base import NODES, WEIGHTS
 from urban_bayes.model.time.evidence import moved_logit
-from urban_bayes.posterior.maps import STEPS
+from urban_bayes.posterior.maps import MOST_FACTORS, STEPS, shared_factors
 from urban_bayes.posterior.spans import Span
 from urban_bayes.posterior.timeline import Shift, Timeline
 from urban_bayes.posterior.training import Training
@@ -145,20 +148,32 @@ def propensity_in(timeline: Timeline, training: Training, slopes: np.ndarray, sp
     return _replaced(cells, new)[list(new)]
 
 
-def change_between(timeline: Timeline, training: Training, earlier: Span, later: Span) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean and SD of each (type, area)'s change, in SDs of a score."""
+class Change(NamedTuple):
+    """Each (type, area)'s change in SDs of a score. `errors(type)` gives S and v, where its covariance is S'S + v."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    errors: Callable[[int], tuple[np.ndarray, np.ndarray]]
+
+
+def change_between(timeline: Timeline, training: Training, earlier: Span, later: Span) -> Change:
+    """Compare two spans."""
     cells, shift, unit = timeline.cells, timeline.rating_shift(later, earlier), link_units(timeline, training)
-    mean = unit * shift.mean
-    sd = np.sqrt(
-        (shift.carried * _link_sds(cells, training)) ** 2 + unit**2 * (shift.own_variance + shift.shared_variance)
-    )
-    if all(scale.linear for scale in training.scales.values()):
-        return mean, sd
-    ends = [ratings_in(timeline, training, each, draws=False) for each in (earlier, later)]
+    mean, carried = unit * shift.mean, shift.carried * _link_sds(cells, training)
+    curved = not all(scale.linear for scale in training.scales.values())
+    ends = [ratings_in(timeline, training, each, draws=False) for each in (earlier, later) if curved]
     for kind, (name, scale) in enumerate(training.scales.items()):
         if not scale.linear:  # the score's slope on the link scale, halfway
             at = training.position(name)
             link, link_sd = (np.mean([each[key][kind] for each in ends], axis=0) for key in ("link", "link_sd"))
             up, down = (_score_moments(scale, link + each, link_sd)[0] for each in (0.1, -0.1))
-            mean[at], sd[at] = ends[1]["rating"][at] - ends[0]["rating"][at], sd[at] * (up - down) / 0.2
-    return mean, sd
+            mean[at] = ends[1]["rating"][at] - ends[0]["rating"][at]
+            unit[at], carried[at] = (each[at] * (up - down) / 0.2 for each in (unit, carried))
+
+    def errors(at: int) -> tuple[np.ndarray, np.ndarray]:
+        own_share, drawn = cells["own_share"].to_numpy()[at], shift.draw(at, MOST_FACTORS)
+        drawn *= unit[at] * np.sqrt(shift.shared_variance[at]) / (np.linalg.norm(drawn, axis=0) + 1e-12)
+        shared = carried[at] * shared_factors(cells["errors"].to_numpy()[at], own_share)
+        return np.vstack([shared, drawn]), carried[at] ** 2 * own_share + unit[at] ** 2 * shift.own_variance[at]
+
+    return Change(mean, np.sqrt(carried**2 + unit**2 * (shift.own_variance + shift.shared_variance)), errors)

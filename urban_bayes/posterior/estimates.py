@@ -150,13 +150,13 @@ class Estimates:
             columns |= {"sd": self.cells["rating_sd"].to_numpy().astype(float), "lower": lower, "upper": upper}
             columns["mean"] = np.stack([self._on_scale(at, row) for at, row in enumerate(columns["mean"])])
         if units == "inspector":
-            columns = self._in_inspectors_units(columns)
+            columns = self.in_inspectors_units(columns)
         table = self.training.cell_table(**columns, inspections=data["inspections"].to_numpy(), basis=self.bases())
         if "far" in self.cells:
             far = np.zeros(data["inspections"].shape, bool)
             far[rated] = self.cells["far"]
             table["basis"] = table["basis"].mask(far.ravel(), FAR)
-        return table if units == "z" else table[np.repeat(rated, data.sizes["area"])].reset_index(drop=True)
+        return self.training.only_rated(table, units == "inspector")
 
     def ratings_at(self, position: int, standard: np.ndarray) -> np.ndarray:
         """Return a type's ratings at these standard normal deviates of their posterior, (..., area)."""
@@ -172,7 +172,8 @@ class Estimates:
         scale = self.training.scales.get(self.training.types[position])
         return ratings if scale is None else ratings.clip(float(scale.z(scale.lowest)), float(scale.z(scale.highest)))
 
-    def _in_inspectors_units(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def in_inspectors_units(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Turn a `mean`, and any `sd`, `lower` and `upper`, from (type, any) z-scores into scores."""
         scores = {key: self.training.in_inspectors_units(each) for key, each in columns.items()}
         if self.has_intervals:
             lower, upper = scores["lower"], scores["upper"]

@@ -12,6 +12,7 @@ from scipy.special import betaincinv, ndtr
 from urban_bayes.errors import require
 from urban_bayes.posterior import dated, maps, to_arviz, trajectories
 from urban_bayes.posterior.checks import Check
+from urban_bayes.posterior.districts import By, Weights, aggregate, districts_of
 from urban_bayes.posterior.estimates import Estimates, Units, half_width
 from urban_bayes.posterior.filling import fill_gaps
 from urban_bayes.posterior.spans import Span, When
@@ -39,14 +40,54 @@ class Fit(Estimates):
             cells = cells.assign(dated.propensity_in(timeline, self.training, slopes, span))
         return replace(self, cells=cells, settings=self.settings | {"at": str(span)})
 
-    def change(self, start: When = None, end: When = None, prob: float = 0.9, *, units: Units = "z") -> pd.DataFrame:
+    def change(
+        self,
+        start: When = None,
+        end: When = None,
+        prob: float = 0.9,
+        *,
+        units: Units = "z",
+        by: By | None = None,
+        weights: Weights = "population",
+    ) -> pd.DataFrame:
         """Return how each area's rating changed between two dates, by default the window's first and last.
 
         Either may be a pair of dates, for the average between them. The columns are `area_id`, `type`, `mean`,
         `sd`, `lower`, `upper`, `p_worse` and `name`, in the `units` of `ratings`. An unrated type's change is against
-        the city's. A fit without drift has a single value, so its changes are 0 and have no interval.
+        the city's. A fit without drift has a single value, so its changes are 0 and have no interval. With `by`, as
+        for `aggregate`, the rows are districts.
         """
-        return trajectories.change(self, start, end, prob, units)
+        districts = None if by is None else districts_of(self.training, by, weights)
+        return trajectories.change(self, start, end, prob, units, districts)
+
+    def aggregate(
+        self,
+        by: By = "district",
+        weights: Weights = "population",
+        prob: float = 0.9,
+        *,
+        units: Units = "z",
+        at: When = None,
+    ) -> pd.DataFrame:
+        """Return the mean rating of each neighbourhood, ward or borough, with an interval from the joint posterior.
+
+        Parameters
+        ----------
+        by
+            A column of the areas, a label for each `area_id`, or polygons, which share out an area that they cut. By
+            default, the city's `districts`.
+        weights
+            A column of the areas, a number for each `area_id`, or None to count the areas alike.
+        prob, units, at
+            As for `ratings`.
+
+        Returns
+        -------
+        DataFrame
+            `district`, `type`, `mean`, `sd`, `lower`, `upper`, and how many `inspections` and `reports` it had.
+        """
+        self.check_units(units)
+        return aggregate(self.at(at), districts_of(self.training, by, weights), prob, units)
 
     def trajectories(
         self,

@@ -110,6 +110,10 @@ class Training:
         """Return the covariates as z-scores, (area, covariate)."""
         return z_scores(self.areas[self.covariates], self.data["logged"].to_numpy())[0]
 
+    def only_rated(self, table: pd.DataFrame, wanted: bool) -> pd.DataFrame:
+        """Keep only the rated types' rows of a table that has as many for every type, if that is wanted."""
+        return table[np.repeat(self.rated, len(table) // len(self.rated))].reset_index(drop=True) if wanted else table
+
     def cell_table(self, **columns: Any) -> pd.DataFrame:
         """Lay (type, area) arrays out as a tidy table. An array for each type is (type, 1)."""
         shape = self.data["hits"].shape

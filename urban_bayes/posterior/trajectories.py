@@ -12,6 +12,7 @@ from urban_bayes.city.calendar import iso
 from urban_bayes.errors import require
 from urban_bayes.io.columns import as_list
 from urban_bayes.posterior.dated import change_between
+from urban_bayes.posterior.districts import Districts, summed_sd
 from urban_bayes.posterior.estimates import Units, half_width
 from urban_bayes.posterior.spans import When, span_of
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 MOST_ROWS = 20_000_000
 
 
-def change(fit: "Fit", start: When, end: When, prob: float, units: Units) -> pd.DataFrame:
+def change(fit: "Fit", start: When, end: When, prob: float, units: Units, districts: Districts | None) -> pd.DataFrame:
     """See `Fit.change`."""
     training, reach = fit.training, half_width(prob)
     fit.check_units(units)
@@ -31,15 +32,22 @@ def change(fit: "Fit", start: When, end: When, prob: float, units: Units) -> pd.
     require(
         sum(earlier) <= sum(later), f"A change runs from an earlier date to a later one, and not {earlier} to {later}."
     )
-    mean, sd = np.zeros(fit.cells["rating"].shape), np.full(fit.cells["rating"].shape, np.nan)
+    shape = len(training.types), len(districts.names if districts else training.areas)
+    mean, sd = np.zeros(shape), np.full(shape, np.nan)
     if fit.timeline is not None:
-        mean, sd = change_between(fit.timeline, training, earlier, later)
+        mean, sd, errors = change_between(fit.timeline, training, earlier, later)
+        if districts:
+            mean, sd = (
+                mean @ districts.weight.T,
+                np.array([summed_sd(districts.weight, *errors(at)) for at in range(len(sd))]),
+            )
     worse = ndtr(-mean / (sd + 1e-12))
     if units == "inspector":
         unit, flipped = (training.data[key].to_numpy()[:, None] for key in ("rating_sd", "lower_is_better"))
         mean, sd = 0 + mean * unit * np.where(flipped, -1, 1), sd * unit
-    table = training.cell_table(mean=mean, sd=sd, lower=mean - reach * sd, upper=mean + reach * sd, p_worse=worse)
-    return table if units == "z" else table[np.repeat(training.rated, len(training.areas))].reset_index(drop=True)
+    columns = {"mean": mean, "sd": sd, "lower": mean - reach * sd, "upper": mean + reach * sd, "p_worse": worse}
+    table = districts.table(training.types, **columns) if districts else training.cell_table(**columns)
+    return training.only_rated(table, units == "inspector")
 
 
 def trajectories(

@@ -8,6 +8,7 @@ import pandas as pd
 import pyogrio
 
 from urban_bayes.city.calendar import iso
+from urban_bayes.city.districts import DISTRICT
 from urban_bayes.decisions.priorities import checked_k
 from urban_bayes.decisions.reporting import odds_ratios, under_reporting
 from urban_bayes.io.files import PathLike, atomic, staged, write_csv
@@ -17,7 +18,7 @@ from urban_bayes.report.findings import type_order
 from urban_bayes.report.page import all_priorities, write_report
 
 MOST_FIELDS = 1980  # SQLite allows 2,000 columns
-OPTIONAL_FILES = ("gnn.nc", "comparison.csv", "visit_effects.csv", "grades.csv", "change.csv")
+OPTIONAL_FILES = ("gnn.nc", "comparison.csv", "visit_effects.csv", "grades.csv", "change.csv", "districts.csv")
 MEASURES = ("mean", "lower", "upper", "p_worst")
 
 
@@ -54,6 +55,7 @@ def write_outputs(
     }
     tables |= {"visit_effects": fit.visit_effects()} if len(fit.training.effects) else {}
     tables |= {"grades": fit.grades()} if "share" in fit.cells else {}
+    tables |= {"districts": fit.aggregate()} if DISTRICT in fit.training.areas else {}
     if fit.timeline is not None:
         start, end = max(fit.training.calendar.start, fit.training.calendar.end - 365), fit.training.calendar.end
         tables["change"] = fit.change(iso(start), iso(end)).assign(start=iso(start), end=iso(end))
