@@ -27,10 +27,11 @@ if __name__ == "__main__":
                 f"shift {np.sqrt(np.mean(shift**2)):.2f} SDs, at most {shift.max():.2f}"
             )
         print(f"  NUTS: {reference.graded[0].detail}", flush=True)
-    data = ub.run_svi(city, selection=False).to_arviz(prior=False)
+    data = ub.run_svi(city, selection=False, epoch="none").to_arviz(prior=False)
     loo = sys.modules["arviz"].loo(data, pointwise=True)
     estimates = (loo.elpd_i if hasattr(loo, "elpd_i") else loo.loo_i).to_series()[::15]
-    refits = [left_out_density(city, *unit.split(": "), ModelSettings(selection=False)) for unit in estimates.index]
+    still = ModelSettings(selection=False, epoch="none")
+    refits = [left_out_density(city, *unit.split(": "), still) for unit in estimates.index]
     print(
         f"LOO: {float((loo.pareto_k > 0.7).mean()):.1%} of units have k over 0.7. {len(refits)} refits differ by "
         f"{np.mean(estimates - refits):.3f} on average, and at most {np.abs(estimates - refits).max():.3f}"

@@ -58,3 +58,9 @@ def test_loo_compare_and_power_scaling(data, az, halves):
         else:
             shift = az.psens(data, component="prior", var_names=["pooled_alpha", "alpha"])["pooled_alpha"]
     assert 0 < float(shift) < 0.2
+
+
+@pytest.mark.slow
+def test_the_prior_of_counts_can_be_drawn():
+    city, _ = ub.simulate_city(1, areas=30, types=1, rated=1, sites=300, counts=True, weeks=8)
+    assert np.isfinite(ub.run_svi(city).to_arviz()["prior"]["rating"]).all()

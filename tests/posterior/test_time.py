@@ -60,6 +60,24 @@ def test_forecasts_widen_and_follow_the_seasons(moving):
     assert np.abs(np.log(forecast / found)).mean() < 0.6 * np.abs(np.log(average / found)).mean()
 
 
+def test_a_long_spans_chance_is_the_mean_of_its_weeks(moving):
+    fit, weeks = moving[-1], pd.date_range("2022-01-06", "2022-07-04", freq="7D")
+    nearly_all, half, *each = (
+        fit.reports(at=at).groupby("type")["mean"].mean()
+        for at in ((START, "2023-02-12"), (START, "2022-07-04"), *weeks)
+    )
+    np.testing.assert_allclose(half, np.mean(each, axis=0), rtol=0.02)
+    np.testing.assert_allclose(nearly_all, fit.reports().groupby("type")["mean"].mean(), rtol=0.03)
+
+
+def test_an_effect_needs_data_before_the_date(moving):
+    train, turn = moving[0], "2022-07-25"
+    rodent, rows = train.types.index("Rodent"), train.inspections
+    early = (rows["type"] == rodent) & (rows["day"] < train.calendar.start + 203) & (rows["area"] < 30)
+    fit = ub.run_svi(replace(train, inspections=rows[~early].reset_index(drop=True)))
+    assert ub.intervention_effect(fit, "Rodent", train.areas["area_id"][:30], turn)["measure"].tolist() == ["reports"]
+
+
 def test_compare_scores_the_forecast(moving):
     _, test, _, fit = moving
     rows = held_out(fit, test).merge(fit.ratings(at=(test.start, test.end)), on=["area_id", "type"])
@@ -109,6 +127,21 @@ def test_an_update_agrees_with_a_fresh_fit(moving):
     assert update.history["step"].iloc[-1] < fresh.history["step"].iloc[-1] / 3
     for ours, theirs in ((update.ratings(), fresh.ratings()), (update.coefficients(), fresh.coefficients())):
         assert ((ours["mean"] - theirs["mean"]) / theirs["sd"]).abs().max() < 0.2
+
+
+@pytest.mark.slow
+def test_an_update_takes_in_a_new_type():
+    city, _ = ub.simulate_city(8, types=24, drift=0.3)
+    rows = city.reports.assign(date=city.reports["day"].to_numpy().astype("datetime64[D]"))
+    rows = rows.assign(type=np.array(city.types)[rows["type"]], area_id=city.areas["area_id"].to_numpy()[rows["area"]])
+    rows = rows[["date", "type", "area_id"]].query("type != 'Graffiti' or date >= '2023-06-05'")
+    earlier, city = (
+        ub.build_city(city.areas, rows, start=START, end=end, find_gaps=False) for end in ("2023-06-05", city.end)
+    )
+    assert len(city.types) == len(earlier.types) + 1
+    fresh, update = ub.run_svi(city), ub.run_svi(city, start_from=ub.run_svi(earlier))
+    assert update.history["step"].iloc[-1] < fresh.history["step"].iloc[-1] / 3
+    assert float((abs(update.cells["rating"] - fresh.cells["rating"]) / fresh.cells["rating_sd"]).quantile(0.99)) < 0.2
 
 
 def test_a_fit_without_inspections_moves_with_its_reports(reports_only_fit):

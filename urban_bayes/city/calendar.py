@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from urban_bayes.errors import require, unknown
+from urban_bayes.errors import InputError, require, unknown
 from urban_bayes.io.dates import Period, parse_dates
 from urban_bayes.io.limits import MOST_PERIODS, MOST_YEARS
 
@@ -20,8 +20,11 @@ STRAY_GAP, STRAY_SHARE = 366, 0.02
 
 def to_day(date: Any) -> int:
     """Return a date's day number. Text is read like the dates in a file."""
-    parsed = parse_dates(pd.Series([str(date)]), "the date given")
-    require(parsed.notna().all(), f"Cannot read {date!r} as a date. Write it like 2023-07-01.")
+    try:
+        parsed = parse_dates(pd.Series([str(date)]), "the date given")
+    except InputError:  # its advice is for files
+        parsed = pd.Series([pd.NaT])
+    require(parsed.notna().all(), f"Cannot read {date!r} as one certain date. Write it like 2023-07-01.")
     return int(to_days(parsed)[0])
 
 

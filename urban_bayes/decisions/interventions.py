@@ -47,7 +47,7 @@ def intervention_effect(
         A row for each `measure` that the type has: the "rating" from its inspections, in `units`, and the log odds
         of "reports". The effect has a `mean`, `sd`, `lower`, `upper` and `p_better`. The `trend`, from `trend_lower`
         to `trend_upper`, is how fast the areas moved from the others before the date, for each year. `areas` and
-        `comparable` count those with data after it.
+        `comparable` count those with data on both sides of it. With only one epoch before the date, there is no trend.
     """
     require(isinstance(fit, Fit), "An effect needs a posterior, from run_svi or run_nuts.")
     fit.check_units(units)
@@ -58,6 +58,7 @@ def intervention_effect(
         )
     days, treated = fit.timeline.history.days, np.zeros(len(training.areas), bool)
     treated[training.area_positions(areas)] = True
+    require(treated.any(), "Name at least one area.")
     passed = np.clip((to_day(date) - days[:-1]) / np.diff(days), 0, 1)
     before, after = passed >= 1 - MOST_ASTRIDE, passed <= MOST_ASTRIDE
     require(
@@ -74,11 +75,11 @@ def intervention_effect(
         known = np.vstack([known, *(measure.pooled(np.array(each), known).fitted for each in sorted(spans))])
     rows, scale = [], training.data.isel(type=at)
     for name, measure in reversed(measures.items()):
-        seen = measure.precision[after].any(axis=0)
+        seen = measure.precision[after].any(axis=0) & measure.precision[before].any(axis=0)
         counts = int(np.sum(seen & treated)), int(np.sum(seen & ~treated))
         if not counts[0] or counts[1] < FEWEST_COMPARABLE:
             continue
-        found = measure.pooled(after, np.vstack([known, treated]))
+        found = measure.pooled(after, np.vstack([known, treated & ~seen, treated & seen]))
         trend = _trend(
             measure, before, (days[1:] + days[:-1]) / 2 / YEAR, treated, fit.timeline.data["maps"].to_numpy()
         )
@@ -89,7 +90,8 @@ def intervention_effect(
         effect = mean, sd, mean - reach * sd, mean + reach * sd, better
         rows.append((type, name, *effect, *(unit * trend[0] + reach * trend_sd * np.array([0, -1, 1])), *counts))
     require(
-        rows, f"After the date, {type!r} needs data in some of these areas, and in at least {FEWEST_COMPARABLE} others."
+        rows,
+        f"{type!r} needs data before and after the date in one of these areas, and in {FEWEST_COMPARABLE} others.",
     )
     columns = "type measure mean sd lower upper p_better trend trend_lower trend_upper areas comparable"
     return pd.DataFrame(rows, columns=columns.split())

@@ -66,7 +66,7 @@ def forest(fit: Fit, gnn: Estimates | None = None, prob: float = 0.9) -> Figure:
 def trajectory(fit: Fit, type: str, area_id: str, prob: float = 0.9, *, units: Units = "z") -> Figure:
     """Plot one area's rating through the window and for an epoch beyond it, with each epoch's inspections."""
     rows, calendar = fit.trajectories(type, area_id, prob, units=units), fit.training.calendar
-    require(len(rows), f"{type!r} has no inspections, so it has no inspector's units.")
+    require(rows["start"].is_unique, "Plot one type in one area.")
     days = calendar.start, calendar.end, calendar.end + min((calendar.end - calendar.start) // len(rows), 365)
     ends = pd.concat(
         fit.ratings(prob, units=units, at=iso(day)).merge(rows[["area_id", "type"]][:1]) for day in days

@@ -1,6 +1,7 @@
 """A fit's cells on a date, from their means over the window and its `Timeline`."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from urban_bayes.posterior.maps import MOST_FACTORS, STEPS, shared_factors
 from urban_bayes.posterior.spans import Span
 from urban_bayes.posterior.timeline import Shift, Timeline
 from urban_bayes.posterior.training import Training
+
+# A long span's periods are sorted by how busy they are, and averaged in this many groups.
+SEASON_GROUPS = 6
 
 
 def _replaced(cells: xr.Dataset, arrays: dict[str, np.ndarray]) -> xr.Dataset:
@@ -104,15 +108,38 @@ def reports_in(timeline: Timeline, span: Span) -> xr.Dataset:
     days = timeline.history.days
     if not timeline.reported or span == (days[0], days[-1]):
         return timeline.cells
-    (middles, season, lasting, passing), (drift, variance) = timeline.seasons(span.end + 1), timeline.report_shift(span)
-    used = np.unique(np.abs(middles - 0.5 - span.points()[:, None]).argmin(axis=1))
-    spread = lasting[used].mean(axis=0) + passing[used].mean(axis=0) / len(used)
-    # The mean of the odds over those periods is kept, since a chance is about in proportion to them.
-    odds = np.log(np.mean(np.exp(season[used] + (lasting[used] + passing[used]) / 2), axis=0))
-    shift, variance = drift + (odds - spread / 2)[:, None], variance + spread[:, None]
-    return _replaced(
-        timeline.cells, moved_chances(timeline.cells, shift, variance, timeline.data["slots"].to_numpy()[:, None])
+    fed = timeline.history.hits.any(axis=(0, 2))
+    (middles, *seasons), (drift, variance) = (
+        timeline.seasons(span.end + 1),
+        (each[fed] for each in timeline.report_shift(span)),
     )
+    used = np.abs(middles - 0.5 - span.points()[:, None]).argmin(axis=1)
+    season, lasting, passing = (each[used][:, fed, None] for each in seasons)
+    cells = {name: timeline.cells[name].to_numpy()[fed] for name in ("chance", "chance_sd", "logit", "logit_sd")}
+    slots, periods = timeline.data["slots"].to_numpy()[fed, None], len(np.unique(used))
+    # The interval is that of a typical period, in which passing swings average out, moved to the mean chance.
+    moved = moved_chances(
+        cells, drift + season.mean(axis=0), variance + np.mean(lasting + passing / periods, axis=0), slots
+    )
+    if periods > 1:
+        order = np.argsort(season, axis=0)
+        season, spread = (
+            np.array_split(np.take_along_axis(each, order, 0), SEASON_GROUPS) for each in (season, lasting + passing)
+        )
+        chances = (
+            moved_chances(cells, drift + each.mean(axis=0), variance + each.var(axis=0) + unsure.mean(axis=0), slots)[
+                "chance"
+            ]
+            for each, unsure in zip(season, spread, strict=True)
+        )
+        chance = reduce(np.add, chances) / SEASON_GROUPS
+        moved["logit"] += logit(chance) - logit(moved["chance"])
+        moved["chance_sd"] *= chance * (1 - chance) / (moved["chance"] * (1 - moved["chance"]))
+        moved["chance"] = chance
+    whole = {name: timeline.cells[name].to_numpy().copy() for name in moved}
+    for name, values in moved.items():
+        whole[name][fed] = values
+    return _replaced(timeline.cells, whole)
 
 
 def moved_chances(

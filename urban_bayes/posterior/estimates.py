@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -24,7 +25,9 @@ NO_RATINGS = (
 
 def half_width(prob: float) -> float:
     """Return the half-width, in SDs, of a central Normal interval."""
-    require(0 < prob < 1, f"prob must be between 0 and 1, such as 0.9, and not {prob}.")
+    require(
+        isinstance(prob, Real) and 0 < float(prob) < 1, f"prob must be between 0 and 1, such as 0.9, and not {prob!r}."
+    )
     return float(ndtri(0.5 + prob / 2))
 
 
@@ -230,5 +233,6 @@ class Estimates:
         city = self.training
         return (
             f"<{type(self).__name__} of {city.name!r} by {self.settings['method']} ({self.settings['variant']}): "
-            f"{len(city.areas):,} areas, {len(city.types):,} types ({city.rated.sum()} rated), {city.calendar}>"
+            f"{len(city.areas):,} areas, {len(city.types):,} types ({city.rated.sum()} rated), {city.calendar}"
+            + (f", as of {self.settings['at']}>" if "at" in self.settings else ">")
         )

@@ -21,6 +21,7 @@ from urban_bayes.errors import ConvergenceWarning, require
 from urban_bayes.inference.device import computing_on, describe, find_device
 from urban_bayes.inference.draws import Posterior
 from urban_bayes.inference.nuts import fit_nuts
+from urban_bayes.inference.resuming import with_types
 from urban_bayes.inference.svi import Approximation, fit_svi
 from urban_bayes.interrupts import interruptible
 from urban_bayes.model.basis import Basis, graph_basis
@@ -37,7 +38,7 @@ from urban_bayes.posterior.training import Training, variant_counts
 from urban_bayes.progress import progress_bar, wanted
 from urban_bayes.settings import ModelSettings, NutsSettings, RunSettings, SviSettings, model_settings, split_keywords
 
-# The share of two windows that must be the same, for one's fit to be a good start for the other's.
+# The share of two windows, and of the types, that must be the same, for one fit to be a good start for another.
 MOSTLY = 0.7
 
 
@@ -102,7 +103,7 @@ def run_svi(
         Components of your own: see `Component`. Their sites' draws are in the fit's `posterior`.
     start_from
         An earlier fit of this city, such as before the last month's data. The result is that of a fresh fit, in a
-        fraction of the steps. A fit by version 0.1.0, or of other types or mostly other dates, saves none.
+        fraction of the steps. A fit by version 0.1.0, or of mostly other types or dates, saves none.
     explanation_penalty, groups
         A cost, for each area, on the Explanation Loss between two groups of areas. See `fairness_audit`.
     **settings
@@ -213,8 +214,17 @@ def _guide_of(earlier: Fit | None, training: Training) -> xr.Dataset | None:
     days = [(each.calendar.start, each.calendar.end) for each in (then, training)]
     shared = min(end for _, end in days) - max(start for start, _ in days)
     # Short chunks of steps are enough only if most of the data are the same.
-    alike = then.types == training.types and all(shared >= MOSTLY * (end - start) for start, end in days)
-    return earlier.guide if alike and earlier.converged else None
+    alike = len(set(then.types) & set(training.types)) >= MOSTLY * len(training.types)
+    if not (
+        earlier.guide and earlier.converged and alike and all(shared >= MOSTLY * (end - start) for start, end in days)
+    ):
+        return None
+    # The arrays have a row for each type, for each and the shared drift, for each unrated type or for each rated one.
+    rows = [
+        [each.types, [*each.types, ""], *(np.array(each.types)[part].tolist() for part in (~each.rated, each.rated))]
+        for each in (then, training)
+    ]
+    return with_types(earlier.guide, list(zip(*rows, strict=True)))
 
 
 def _penalty(training: Training, penalty: float, groups: Grouping | None) -> np.ndarray | None:

@@ -42,9 +42,12 @@ def prior_groups(
                 )
             return draw_of(state, sites, np.zeros(0, int)).kept | {"cells": cells}
 
+        # The first compiles faster, but JAX draws counts only with the second.
+        generator = "threefry2x32" if any(each.family == "count" for each in counts.scales) else "rbg"
+
         def draws(model: Model, cell: jax.Array) -> dict[str, Any]:
             return jax.lax.map(
-                lambda key: one(model, cell, key), jax.random.split(jax.random.key(seed, impl="rbg"), size)
+                lambda key: one(model, cell, key), jax.random.split(jax.random.key(seed, impl=generator), size)
             )
 
         drawn = jax.device_get(Compiled(draws)(model, cell))

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from urban_bayes.city.calendar import Calendar, iso, to_day
 from urban_bayes.city.history import YEAR
@@ -32,7 +33,7 @@ class Span(NamedTuple):
 
 def span_of(at: When, calendar: Calendar) -> Span:
     """Read a date or a pair of dates, and refuse one that is far outside a fit's window."""
-    dates = list(at) if isinstance(at, tuple | list | np.ndarray) else [at, at]
+    dates = list(at) if isinstance(at, tuple | list | np.ndarray | pd.Index) else [at, at]
     require(len(dates) == 2, f"Give one date, or a pair of them for the average in between, and not {len(dates)}.")
     span = Span(*map(to_day, dates))
     require(span.start <= span.end, f"The dates {iso(span.start)} and {iso(span.end)} are in the wrong order.")

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy.special import expit, logit
 
 from urban_bayes.city.history import History
+from urban_bayes.model.families.base import NODES, WEIGHTS
 from urban_bayes.model.guide.rough_fit import RoughFit
 from urban_bayes.model.latent.drift import GAIN
 from urban_bayes.model.time import evidence
@@ -187,12 +189,18 @@ class Timeline:
         smoother = Smoother(walks, self._speeds("season")[:-1])
         path, passing = smoother.paths(), smoother.filter.passing
         share = passing * smoother.filter.weight
-        parts = (
-            path + share * (walks.target - path),
-            (1 - share) ** 2 * smoother.path_variances(),
-            (1 - share) * passing,
+        mean, lasting = (
+            (path + share * (walks.target - path))[..., 0],
+            ((1 - share) ** 2 * smoother.path_variances())[..., 0],
         )
-        return evidence.season_middles(self.history, later), parts[0][..., 0], parts[1][..., 0], parts[2][..., 0]
+        passing = ((1 - share) * passing)[..., 0]
+        # An area's chance is its mean over the periods observed, so the seasons must leave that mean as it is.
+        typical, watched = evidence.typical_chance(self.history), self.history.expected.T + 1e-12
+        for _ in range(4):
+            logits = logit(typical) + mean + np.multiply.outer(NODES, np.sqrt(lasting + passing))
+            chance = np.average(np.tensordot(WEIGHTS, expit(logits), 1)[: len(watched)], 0, watched)
+            mean += logit(typical) - logit(chance)
+        return evidence.season_middles(self.history, later), mean, lasting, passing
 
 
 def _with_unseen(smoother: Smoother, found: Sum, contrast: Contrast) -> Sum:

@@ -59,6 +59,7 @@ def trajectories(
     wanted = np.zeros(fit.cells["rating"].shape, bool)
     kinds = range(len(wanted)) if types is None else [training.position(each) for each in as_list(types)]
     wanted[np.ix_(kinds, range(wanted.shape[1]) if areas is None else training.area_positions(areas))] = True
+    require(units == "z" or wanted[training.rated].any(), "Only a type with inspections has inspector's units.")
     days = np.array([calendar.start, calendar.end]) if timeline is None else timeline.history.days
     rows = wanted.sum() * (len(days) - 1)
     require(rows <= MOST_ROWS, f"That is {rows:,} rows, and the limit is {MOST_ROWS:,}. Ask for some types or areas.")

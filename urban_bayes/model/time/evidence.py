@@ -163,12 +163,16 @@ def rated_moves(walks: Walks, speeds: np.ndarray, rated_at: np.ndarray) -> np.nd
     return np.stack(np.broadcast_arrays(paths[:, :-1], paths[:, -1:]))
 
 
+def typical_chance(history: History) -> np.ndarray:
+    """Return, for each type, the chance of a report in a slot of the area that its typical report comes from."""
+    totals, trials = history.hits.sum(axis=0, dtype=float), history.trials.sum(axis=0)
+    typical = np.sum(totals * np.maximum(totals - 1, 0) / (trials + 1e-9), axis=1) / (totals.sum(axis=1) + 1)
+    return typical.clip(1e-4, 0.9)
+
+
 def season_walks(history: History, later: int = 0) -> Walks:
     """Return how each type's logit moves in the whole city, by period and for some `later` ones."""
-    totals, trials = history.hits.sum(axis=0), history.trials.sum(axis=0)
-    # The chance that the typical report's area has in a slot.
-    typical = np.sum(totals * np.maximum(totals - 1, 0) / (trials + 1e-9), axis=1) / (totals.sum(axis=1) + 1)
-    typical = typical.clip(1e-4, 0.9)[:, None]
+    typical = typical_chance(history)[:, None]
     chance, mean = np.minimum(typical * history.factor, 0.95), history.expected * history.factor
     precision = mean * (1 - chance) * (mean > 1e-6)
     target = (logit(chance) - logit(typical) + (history.found - mean) / (precision + 1e-9)) * (precision > 0)
