@@ -10,7 +10,14 @@ from scipy.special import xlogy
 from tasks.definitions import new_york, older_sightings
 
 import urban_bayes as ub
-from urban_bayes.evaluation.recovery import blocks_of, change_recovery, coverage, district_coverage, rating_correlation
+from urban_bayes.evaluation.recovery import (
+    blocks_of,
+    change_recovery,
+    coverage,
+    district_coverage,
+    missing_coverage,
+    rating_correlation,
+)
 
 MODELS = Path(__file__).parents[1] / "models"
 CITIES = {
@@ -46,7 +53,11 @@ def districts(args: argparse.Namespace) -> None:
     for name in ("still", "still, pass or fail", "drifting"):
         scenario, rows = CITIES[name.split(",")[0]] | {"exposure": 1.0, "pass_fail": "pass" in name}, []
         for city, truth in (ub.simulate_city(1000 + at, **scenario) for at in range(args.cities)):
-            rows.append(district_coverage(ub.run_svi(city), truth, blocks_of(city, 4), city.end - YEAR))
+            fit, blocks = ub.run_svi(city), blocks_of(city, 4)
+            rows.append(district_coverage(fit, truth, blocks, city.end - YEAR))
+            for level, by in (("areas", None), ("districts", blocks)):
+                found = pd.concat(ub.missing_reports(fit, kind, by) for kind in city.rated_types)
+                rows[-1]["missing reports", level] = missing_coverage(found, truth, by)
         print(name, pd.DataFrame(rows).mean().round(3).to_dict(), flush=True)
 
 

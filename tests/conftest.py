@@ -43,6 +43,7 @@ def hostile_fit(halves):
     train = halves[0]
     names = {"Rodent": SCRIPT, "Noise": FORMULA, "Graffiti": r"$\bad{$"}
     areas = train.areas.assign(name="</script><img src=x onerror=alert(2)>" + train.areas["name"])
+    areas["district"] = "@<b>" + train.areas["name"].str.split().str[0]
     city = replace(train, types=tuple(names.get(name, name) for name in train.types), areas=areas, name=SCRIPT)
     return ub.run_svi(city.with_gaps([{"areas": train.areas["area_id"][:50], "start": "2022-07-04"}]))
 

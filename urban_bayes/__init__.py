@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from urban_bayes.decisions.fairness import fairness_tradeoff as fairness_tradeoff
     from urban_bayes.decisions.inspecting import inspect_next as inspect_next
     from urban_bayes.decisions.interventions import intervention_effect as intervention_effect
+    from urban_bayes.decisions.missing import missing_reports as missing_reports
     from urban_bayes.decisions.priorities import priorities as priorities
     from urban_bayes.decisions.priorities import shortlist as shortlist
     from urban_bayes.decisions.reporting import covariate_effects as covariate_effects
@@ -77,6 +78,7 @@ _HOMES = {
     "load_city": "city.loading",
     "load_fit": "posterior.storage",
     "load_released": "city.released",
+    "missing_reports": "decisions.missing",
     "numpyro_model": "posterior.fitting",
     "odds_ratios": "decisions.reporting",
     "priorities": "decisions.priorities",

@@ -8,7 +8,7 @@ import shapely
 import toy
 
 import urban_bayes as ub
-from urban_bayes.evaluation.recovery import blocks_of, district_coverage
+from urban_bayes.evaluation.recovery import blocks_of, district_coverage, missing_coverage
 from urban_bayes.io.guessing import district_column
 
 
@@ -90,9 +90,33 @@ def test_bad_districts_are_named(fit, arguments, message):
         fit.aggregate(*arguments)
 
 
+def test_missing_reports_follow_the_odds_and_add_up(fit, wards, simulated):
+    areas, whole = ub.missing_reports(fit, "Rodent"), (fit.training.calendar.start, fit.training.calendar.end)
+    odds = ub.under_reporting(fit, "Rodent", at=[np.datetime64(day, "D") for day in whole])
+    rows = areas.merge(odds, on="area_id", suffixes=("", "_odds")).query("reports > 30")
+    assert np.corrcoef(rows["mean"], rows["reports"] * (1 / rows["odds"] - 1))[0, 1] > 0.97
+    assert (rows["lower"] > 0).eq(rows["upper_odds"] < 1).mean() > 0.9
+    by_ward = ub.missing_reports(fit, "Rodent", wards).set_index("district")["mean"].sort_index()
+    np.testing.assert_allclose(by_ward, areas.groupby(areas["area_id"].map(wards))["mean"].sum())
+    each = sum(ub.missing_reports(fit, kind)["mean"].sum() for kind in simulated[0].rated_types)
+    assert ub.missing_reports(fit)["mean"].sum() == pytest.approx(each)
+
+
+def test_an_airport_with_two_residents_is_not_listed_as_silent(fit):
+    quietest, areas = ub.under_reporting(fit)["area_id"][0], fit.training.areas
+    areas = areas.assign(population=areas["population"].mask(areas["area_id"] == quietest, 2))
+    fit = replace(fit, training=replace(fit.training, areas=areas))
+    assert quietest not in {*ub.under_reporting(fit)["area_id"], *ub.missing_reports(fit)["area_id"]}
+
+
 @pytest.mark.slow
 def test_districts_intervals_hold_the_truth():
     cities = (ub.simulate_city(4400 + at, exposure=1.0, drift=0.3) for at in range(8))
-    rows = [district_coverage(ub.run_svi(city), truth, blocks_of(city, 4), city.start) for city, truth in cities]
+    rows = []
+    for city, truth in cities:
+        fit, blocks = ub.run_svi(city), blocks_of(city, 4)
+        rows.append(district_coverage(fit, truth, blocks, city.start))
+        missing = pd.concat(ub.missing_reports(fit, kind, blocks) for kind in city.rated_types)
+        rows[-1]["missing", "reports"] = missing_coverage(missing, truth, blocks)
     # A city's districts err together, so eight cities leave a standard error of about 0.025.
     assert pd.DataFrame(rows).mean().between(0.8, 0.97).all()

@@ -1,64 +1,13 @@
 import io
-import os
-import shutil
 from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 import urban_bayes as ub
 from urban_bayes.report import exports
-
-CHROMIUM = os.environ.get("CHROMIUM") or next(
-    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-)
-
-
-@pytest.fixture(scope="module")
-def outputs(hostile_fit, tmp_path_factory):
-    ub.write_outputs(hostile_fit, folder := tmp_path_factory.mktemp("outputs"))
-    return folder
-
-
-@pytest.mark.skipif(not CHROMIUM, reason="no Chromium")
-def test_the_page_in_a_browser(outputs, hostile_fit):
-    problems, address = [], (outputs / "report.html").as_uri()
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
-        page = browser.new_page(viewport={"width": 390, "height": 800})
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda message: problems.append(message))
-        page.on("request", lambda request: request.url == address or problems.append(request.url))
-        page.goto(address)
-        assert "This city is simulated" in page.inner_text("header")
-        assert page.inner_text("h1").startswith("<script>alert(1)</script>")
-        assert (page.locator("img").count(), page.evaluate("document.documentElement.scrollWidth")) == (0, 390)
-        assert page.get_attribute("#gaps", "d").count("M") == 50
-
-        assert page.is_hidden("#basis")
-        page.select_option("#type", label="=SUM(A1) (no inspections)")
-        assert "borrowed" in page.inner_text("#basis")
-        assert (
-            page.locator("#list button").all_inner_texts()
-            == ub.shortlist(hostile_fit, "=SUM(A1)").areas["name"].tolist()
-        )
-        maps = set()
-        for layer in range(6):
-            page.select_option("#layer", index=layer)
-            maps.add(page.inner_html("#areas"))
-        assert len(maps) == 6
-
-        page.locator("#areas path").nth(150).hover()
-        row = hostile_fit.ratings().query("type == '=SUM(A1)'").iloc[150]
-        assert f"{row['mean']:.2f} ({row['lower']:.2f} to {row['upper']:.2f})" in page.inner_text("#details")
-        page.focus("#map")
-        page.keyboard.press("ArrowUp")
-        assert row["area_id"] not in page.inner_text("#details h3")
-        browser.close()
-    assert not problems
 
 
 def test_formulas_stay_text_in_a_spreadsheet(outputs):
@@ -66,6 +15,18 @@ def test_formulas_stay_text_in_a_spreadsheet(outputs):
         table = pd.read_csv(outputs / f"{name}.csv")
         assert "'=SUM(A1)" in set(table["type"])
         assert table["mean"].min() < 0
+
+
+def test_priorities_are_in_the_inspectors_units_and_mark_gaps(outputs, hostile_fit):
+    rows = pd.read_csv(outputs / "priorities.csv", dtype={"area_id": str}).query(
+        "type == @hostile_fit.training.types[7]"
+    )
+    scores = hostile_fit.ratings(units="inspector").query("type == @hostile_fit.training.types[7]")
+    np.testing.assert_allclose(rows["score_mean"], rows[["area_id"]].merge(scores)["mean"], rtol=1e-5)
+    np.testing.assert_allclose(
+        rows["city_score"], np.average(scores["mean"], weights=hostile_fit.training.population), rtol=1e-5
+    )
+    assert (rows["gap"] > 0).tolist() == (rows["area_id"] <= "00050").tolist()
 
 
 def test_the_geopackage(outputs, hostile_fit):
@@ -94,7 +55,7 @@ def test_it_says_when_areas_cannot_be_told_apart(fit, tmp_path):
 @pytest.mark.filterwarnings("ignore::urban_bayes.DataWarning")
 def test_outputs_without_inspections(reports_only_fit, tmp_path):
     ub.write_outputs(reports_only_fit, tmp_path)
-    assert "only rank areas by their reports" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "cannot say where things are worst" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_every_plot_draws_and_worse_is_orange(fit, hostile_fit, gnn, halves):

@@ -53,20 +53,30 @@ def show(title: str, rows: "pd.DataFrame", digits: int = 2) -> None:
 
 def show_fit(fit: "Fit", k: int | None) -> None:
     """Print the coefficients, the worst areas and the checks."""
+    import pandas as pd
+
     from urban_bayes.decisions.priorities import checked_k, priorities
-    from urban_bayes.report.findings import type_order
+    from urban_bayes.report.findings import most_reported, type_order
+    from urban_bayes.report.wording import shown
 
     coefficients = fit.coefficients().drop(columns="basis")
-    shown = coefficients[coefficients["type"].isin(["pooled", *type_order(fit)[:SHOWN_TYPES]])]
-    if len(shown):
-        show("Coefficients: log odds of a report per SD, with 90% intervals", shown)
+    coefficients = coefficients[coefficients["type"].isin(["pooled", *type_order(fit)[:SHOWN_TYPES]])]
+    if len(coefficients):
+        show("Coefficients: log odds of a report per SD, with 90% intervals", coefficients)
     types = type_order(fit)[: min(SHOWN_TYPES, int(fit.training.rated.sum()) or SHOWN_TYPES)]
-    worst = priorities(fit, types, k).groupby("type", sort=False).head(SHOWN_AREAS)
-    labels = {"name": "area", "mean": "rating", "p_worst": f"P(worst {checked_k(fit, k)})"}
-    show(
-        "Worst areas: ratings in SDs of a score",
-        worst[["type", "name", "mean", "sd", "p_worst", "inspections"]].rename(columns=labels),
-    )
+    if fit.training.rated.any():
+        worst, words = (
+            priorities(fit, types, k).groupby("type", sort=False).head(SHOWN_AREAS),
+            {name: shown(fit, name) for name in types},
+        )
+        worst["condition"] = [
+            words[row.type].against_city(row.mean) + " (gap in reports)" * (row.gap > 0.1) for row in worst.itertuples()
+        ]
+        labels = {"name": "area", "p_worst": f"P(worst {checked_k(fit, k)})"}
+        show("Worst areas", worst[["type", "name", "condition", "p_worst", "inspections"]].rename(columns=labels))
+    else:
+        rows = pd.concat(most_reported(fit, name, SHOWN_AREAS) for name in types)
+        show("Most reports. Without inspections, these need not be the worst areas", rows[["type", "name", "reports"]])
     if len(effects := fit.visit_effects()):
         largest = effects.loc[effects["mean"].abs().nlargest(SHOWN_EFFECTS).index.sort_values()]
         show("The largest effects of a visit, against a routine one: SDs of a score", largest.drop(columns="sd"))
@@ -75,7 +85,7 @@ def show_fit(fit: "Fit", k: int | None) -> None:
 
 def show_comparison(comparison: "pd.DataFrame") -> None:
     """Print the main averages, and each model's distance from the first in rating correlation."""
-    from urban_bayes.evaluation.compare import AVERAGE, HEADLINE, headline
+    from urban_bayes.evaluation.compare import AVERAGE, on_common_types
 
     labels = {
         "rating_correlation": "rating r",
@@ -83,12 +93,8 @@ def show_comparison(comparison: "pd.DataFrame") -> None:
         "report_correlation": "report r",
         "report_rmse": "report RMSE",
     }
-    covered = comparison[comparison["type"] == AVERAGE].pivot(index="model", columns="metric", values="types")
-    table = headline(comparison, [name for name in HEADLINE if name != "top_20"])
-    partial = ((covered < covered.max()) & (covered > 0)).reindex_like(table)
-    table = table.map(lambda value: "n/a" if value != value else f"{value:.3f}")
-    title = "On held-out data, averaged over types" + " (* over fewer of them)" * bool(partial.any(axis=None))
-    show(title, table.mask(partial, table + "*").rename(columns=labels).reset_index())
+    table = on_common_types(comparison)[0].drop(columns="top_20", errors="ignore").rename(columns=labels)
+    show("On held-out data, with each column averaged over the same types", table.reset_index(), 3)
     gaps = comparison[(comparison["type"] == AVERAGE) & (comparison["metric"] == "rating_correlation")].dropna()
     if len(gaps):
         title = f"Rating correlation less that of {comparison['model'].iloc[0]}, with 90% bootstrap intervals"

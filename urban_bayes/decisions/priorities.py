@@ -80,7 +80,10 @@ def checked_k(fit: Fit, k: int | None, places: int | None = None) -> int:
 
 def _draws(fit: Fit, type: str, draws: int, seed: int, places: _Places) -> np.ndarray:
     require(20 <= draws <= 100_000, "draws must be from 20 to 100,000.")
-    return places.mean(fit.rating_draws(type, draws, seed))
+    training, drawn, at = fit.training, fit.rating_draws(type, draws, seed), fit.training.position(type)
+    if not training.rated.any() and "area_id" in places.labels:  # with nothing but reports, silence ranks last
+        drawn += 100 * (training.data["reports"].to_numpy()[at] == 0)
+    return places.mean(drawn)
 
 
 def _ranks(draws: np.ndarray) -> np.ndarray:
@@ -131,7 +134,8 @@ def priorities(
     DataFrame
         Worst first within each `type`: `area_id`, `name`, the rating's `mean` and `sd`, `p_worst` (the
         probability of being among the worst k), the `rank` with an interval from `rank_lower` to `rank_upper`,
-        `inspections`, `reports` and `report_rank`. With a threshold, `p_threshold` is the probability of being
+        `inspections`, `reports`, `report_rank`, the share of the window that was a `gap` in its reports, and the
+        type's `basis`. With a threshold, `p_threshold` is the probability of being
         worse than it: below it, or above it on a lower-is-better scale.
     """
     checked_k(fit, None)
@@ -184,6 +188,8 @@ def _ranked(
         "inspections": inspections,
         "reports": reports,
         "report_rank": len(reports) + 1 - np.searchsorted(np.sort(reports), reports, side="right"),
+        "gap": places.mean(training.missing[at]),
+        "basis": fit.bases()[at],
     }
     return pd.concat([places.labels, pd.DataFrame(columns)], axis=1).iloc[order]
 

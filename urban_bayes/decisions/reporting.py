@@ -15,8 +15,23 @@ if TYPE_CHECKING:
     from urban_bayes.city.city import City
 
 
+def reporters(fit: Fit, type: str) -> list[str]:
+    """Return "pooled" and the types with both inspections and reports, once `type` is known to be among them."""
+    require(isinstance(fit, Fit), "Under-reporting needs a posterior, from run_svi or run_nuts.")
+    require(
+        "propensity" in fit.cells,
+        "Under-reporting cannot be told from good conditions unless some type has both inspections and reports.",
+    )
+    known = fit.cells["reporter"].to_numpy().tolist()
+    if type not in known:
+        raise unknown("type with inspections and reports:", type, known)
+    return known
+
+
 def under_reporting(fit: Fit, type: str = "pooled", prob: float = 0.9, *, at: When = None) -> pd.DataFrame:
-    """Return each inhabited area's odds of reporting, against an average area in the same condition.
+    """Return each area's odds of reporting, against an average area in the same condition.
+
+    Areas with under a tenth of the typical population, such as parks and airports, are left out.
 
     Parameters
     ----------
@@ -32,15 +47,8 @@ def under_reporting(fit: Fit, type: str = "pooled", prob: float = 0.9, *, at: Wh
         probability that it is below 1. It joins the area's demographics and its own habit, and
         `demographic_odds` is the first part alone.
     """
-    require(isinstance(fit, Fit), "Under-reporting needs a posterior, from run_svi or run_nuts.")
-    require(
-        "propensity" in fit.cells,
-        "Under-reporting cannot be told from good conditions unless some type has both inspections and reports.",
-    )
+    reporters(fit, type)
     fit = fit.at(at)
-    known = fit.cells["reporter"].to_numpy().tolist()
-    if type not in known:
-        raise unknown("type with inspections and reports:", type, known)
     mean, sd = (fit.cells[key].sel(reporter=type).to_numpy().astype(float) for key in ("propensity", "propensity_sd"))
     theta = fit.coefficients().set_index(["type", "term"])["mean"][type][fit.training.covariates]
     reach = half_width(prob) * sd
@@ -52,7 +60,7 @@ def under_reporting(fit: Fit, type: str = "pooled", prob: float = 0.9, *, at: Wh
         p_under=ndtr(-mean / sd),
         demographic_odds=np.exp(fit.training.design() @ theta.to_numpy()),
     )
-    return table[fit.training.inhabited].sort_values("odds", ignore_index=True)
+    return table[fit.training.peopled].sort_values("odds", ignore_index=True)
 
 
 def odds_ratios(fit: Estimates, prob: float = 0.9) -> pd.DataFrame:

@@ -132,6 +132,19 @@ def headline(comparison: pd.DataFrame, metric_names: Sequence[str] = HEADLINE) -
     return averages.reindex(index=comparison["model"].unique(), columns=list(metric_names)).dropna(axis=1, how="all")
 
 
+def on_common_types(comparison: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+    """Like `headline`, with each metric over only the types that all its models have, and how many those are."""
+    rows = comparison[(comparison["type"] != AVERAGE) & comparison["metric"].isin(HEADLINE)].dropna(subset="value")
+    rows = rows[
+        rows.groupby(["metric", "type"])["model"].transform("size")
+        == rows.groupby("metric")["model"].transform("nunique")
+    ]
+    values = rows.pivot_table("value", "model", "metric").reindex(
+        index=comparison["model"].unique(), columns=list(HEADLINE)
+    )
+    return values.dropna(axis=1, how="all"), rows.groupby("metric")["type"].nunique()
+
+
 def group_columns(covariates: Sequence[str], groups: Mapping[str, str] | None) -> dict[str, str]:
     """Return the covariate behind each group label."""
     if groups is None:

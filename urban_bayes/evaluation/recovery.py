@@ -102,6 +102,13 @@ def district_coverage(fit: Fit, truth: Truth, by: pd.Series, start: Any, prob: f
     return pd.concat(found)
 
 
+def missing_coverage(found: pd.DataFrame, truth: Truth, by: pd.Series | None = None) -> float:
+    """Return the share of a type's true numbers inside the intervals of `missing_reports`, by area or by district."""
+    rows = truth.missing.assign(district=lambda rows: rows["area_id"].map({} if by is None else by))
+    rows = found.merge(rows.groupby([found.columns[0], "type"], as_index=False)["value"].sum())
+    return float(rows["value"].between(rows["lower"], rows["upper"]).mean())
+
+
 def blocks_of(city: City, side: int) -> pd.Series:
     """Cut a city into side x side districts with as many areas in each, and return each area id's."""
     east, north = (pd.Series(each, city.areas["area_id"]) for each in city.centres.T)

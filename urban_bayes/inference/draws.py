@@ -49,8 +49,8 @@ class Posterior(NamedTuple):
     Attributes
     ----------
     draws
-        The kept values, with draws on the first axis. `maps` has only the first draws, of the ratings without the
-        unrated types' rough parts, whose SD is `rough_sd`.
+        The kept values, with draws on the first axis. `maps` has only the first draws, of the `propensity` and of the
+        `rating` without the unrated types' rough parts, whose SD is `rough_sd`.
     mean, sd
         Of each of `cell_shapes`.
     """
@@ -67,7 +67,7 @@ def cell_shapes(model: Model) -> dict[str, tuple[int, int]]:
     shapes = {"rating": (types, areas), "attribution": (types, covariates)}
     if model.find(AreaReports):
         shapes |= dict.fromkeys(("logit", "chance", "smooth_logit"), (types, areas))
-        shapes |= {"propensity": (rated + 1, areas)} if rated else {}
+        shapes |= dict.fromkeys(("propensity", "propensity_variance") if rated else (), (rated + 1, areas))
     if rated:
         shapes |= dict.fromkeys(("smooth_rating", "link", "latent", "timing", "between", "within"), (rated, areas))
         families = next(each.families for each in model.components if hasattr(each, "families"))
@@ -100,7 +100,7 @@ def no_totals(model: Model) -> Totals:
 def add_batch(draw: Callable[[Array, Array], Draw], totals: Totals, noise: Array, size: Array) -> tuple[Totals, Values]:
     """Take a draw for each row of noise, of which those numbered under `size` count. Return what is kept of each."""
 
-    def add(totals: Totals, noise: Array) -> tuple[Totals, Values]:
+    def add(totals: Totals, noise: Array) -> tuple[Totals, Any]:
         count, mean, squares, rough = totals
         kept, cells, variances = draw(noise, count)
         weight, change = count < size, {name: cells[name] - mean[name] for name in mean}
@@ -110,7 +110,9 @@ def add_batch(draw: Callable[[Array, Array], Draw], totals: Totals, noise: Array
             for name in squares
         }
         rough = {name: rough[name] + weight * variances[name] for name in rough}
-        return Totals(count + 1, mean, squares, rough), kept | {"maps": cells["rating"]}
+        return Totals(count + 1, mean, squares, rough), kept | {
+            "maps": {name: cells[name] for name in ("rating", "propensity") if name in cells}
+        }
 
     return jax.lax.scan(add, totals, noise)
 
@@ -127,7 +129,10 @@ def collect(batch: Callable[[Totals, int], tuple[Totals, Values]], size: int, mo
     draws = jax.tree.map(lambda *parts: np.concatenate(parts)[:size], *batches)
     sds = {name: np.sqrt(each / size) for name, each in totals.squares.items()}
     return Posterior(
-        draws | {"maps": np.concatenate(maps)[:wanted]}, totals.mean, sds, np.sqrt(totals.variances["rating"] / size)
+        draws | {"maps": jax.tree.map(lambda *parts: np.concatenate(parts)[:wanted], *maps)},
+        totals.mean,
+        sds,
+        np.sqrt(totals.variances["rating"] / size),
     )
 
 
@@ -226,4 +231,4 @@ def _add_coefficients(draw: Draw, state: State) -> None:
     draw.cells["propensity"] = centred(
         jnp.vstack([state.pooled["theta"] @ state.covariates + share @ habit, by_covariates + habit])
     )
-    draw.variances["propensity"] = jnp.vstack([share**2 @ variance, variance])
+    draw.variances["propensity"] = draw.cells["propensity_variance"] = jnp.vstack([share**2 @ variance, variance])

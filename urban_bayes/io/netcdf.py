@@ -34,7 +34,7 @@ def write_groups(
             for key, each in group.items()
             if each.dtype.kind in "iub"
             and each.size > 1000
-            and "factor" not in each.dims  # random numbers do not shrink
+            and not any("factor" in str(dim) for dim in each.dims)  # random numbers do not shrink
         }
         for name, group in groups.items()
     }

@@ -8,7 +8,7 @@ import xarray as xr
 from urban_bayes.city.adjacency import adjacency
 from urban_bayes.city.counts import Counts
 from urban_bayes.inference.draws import Posterior
-from urban_bayes.posterior.maps import stored_errors
+from urban_bayes.posterior.maps import MOST_FACTORS, stored_errors
 from urban_bayes.posterior.training import CELL, Training
 
 Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
@@ -27,7 +27,7 @@ def coefficient_bases(counts: Counts) -> np.ndarray:
 def label_cells(found: Posterior, training: Training, counts: Counts, borders: np.ndarray) -> xr.Dataset:
     """Return the cells that a fit keeps."""
     mean, sd, types, rated = dict(found.mean), dict(found.sd), np.array(training.types), counts.rated
-    errors, own_share = stored_errors(found.draws["maps"], mean["rating"], sd["rating"], found.rough_sd)
+    errors, own_share = stored_errors(found.draws["maps"]["rating"], mean["rating"], sd["rating"], found.rough_sd)
     if rated.any():  # what one unit of the latent scale is worth
         worth = np.full(len(types), found.draws["unit"].mean())
         worth[rated] = found.draws["unit"].mean(axis=0)
@@ -63,7 +63,11 @@ def label_cells(found: Posterior, training: Training, counts: Counts, borders: n
         add("share", ("grade", "area"))
     if (taught := rated & counts.reported).any():
         variables["reporter"] = (("reporter",), np.append("pooled", types[taught]))
-        add("propensity", ("reporter", "area"), np.append(True, taught[rated]))
+        add("propensity", ("reporter", "area"), rows := np.append(True, taught[rated]))
+        maps, own_sd = found.draws["maps"]["propensity"][:MOST_FACTORS], np.sqrt(mean["propensity_variance"])
+        errors, own_share = stored_errors(maps, mean["propensity"], sd["propensity"], own_sd)
+        variables["propensity_errors"] = (("reporter", "propensity_factor", "area"), errors[rows])
+        variables["propensity_own_share"] = (("reporter", "area"), own_share[rows])
     return xr.Dataset(variables, training.data.coords)
 
 

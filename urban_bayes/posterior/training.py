@@ -72,12 +72,19 @@ class Training:
         """Whether each area has residents. One whose population is unknown counts as inhabited."""
         return (self.areas["population"] != 0).to_numpy()
 
+    @cached_property
+    def peopled(self) -> np.ndarray:
+        """Whether each area has a tenth of the typical population, and so enough for its willingness to mean much."""
+        population = self.areas["population"]
+        typical = population[population > 0].median() if (population > 0).any() else 0
+        return self.inhabited & ~(population < typical / 10).to_numpy()
+
     @property
     def population(self) -> np.ndarray:
         """Each area's population as a weight: the average one where it is unknown."""
         return population_weights(self.areas)
 
-    @property
+    @cached_property
     def missing(self) -> np.ndarray:
         """The share of the window in which each (type, area)'s reports fell in a gap."""
         observed = self.data["observed_share"].to_numpy().sum(axis=1) / self.calendar.shares().sum()

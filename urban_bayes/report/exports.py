@@ -7,8 +7,8 @@ import geopandas as gpd
 import pandas as pd
 import pyogrio
 
-from urban_bayes.city.calendar import iso
 from urban_bayes.city.districts import DISTRICT
+from urban_bayes.decisions.missing import missing_reports
 from urban_bayes.decisions.priorities import checked_k
 from urban_bayes.decisions.reporting import odds_ratios, under_reporting
 from urban_bayes.io.files import PathLike, atomic, staged, write_csv
@@ -16,9 +16,19 @@ from urban_bayes.posterior.estimates import Estimates
 from urban_bayes.posterior.fit import Fit
 from urban_bayes.report.findings import type_order
 from urban_bayes.report.page import all_priorities, write_report
+from urban_bayes.report.wording import last_year, with_scores
 
 MOST_FIELDS = 1980  # SQLite allows 2,000 columns
-OPTIONAL_FILES = ("gnn.nc", "comparison.csv", "visit_effects.csv", "grades.csv", "change.csv", "districts.csv")
+OPTIONAL_FILES = (
+    "gnn.nc",
+    "comparison.csv",
+    "visit_effects.csv",
+    "grades.csv",
+    "change.csv",
+    "districts.csv",
+    "missing_reports.csv",
+    "district_missing_reports.csv",
+)
 MEASURES = ("mean", "lower", "upper", "p_worst")
 
 
@@ -38,16 +48,17 @@ def write_outputs(
     """
     k = checked_k(fit, k)
     ranked, ratings = all_priorities(fit, k), fit.ratings()
+    listed, districts = ranked[ranked["rank"] <= k], fit.aggregate() if DISTRICT in fit.training.areas else None
     if fit.training.rated.any():
-        scores = fit.ratings(units="inspector").set_index(["area_id", "type"])[["mean", "lower", "upper"]]
-        ratings = ratings.join(scores.add_prefix("score_"), on=["area_id", "type"])
+        ratings, listed = (with_scores(fit, each, fit.ratings(units="inspector")) for each in (ratings, listed))
+        districts = None if districts is None else with_scores(fit, districts, fit.aggregate(units="inspector"))
     reporters = fit.cells["reporter"].to_numpy().tolist() if "propensity" in fit.cells else []
     tables = {
         "coefficients": fit.coefficients().merge(
             odds_ratios(fit).set_index(["type", "term"]).add_prefix("odds_"), on=["type", "term"]
         ),
         "ratings": ratings,
-        "priorities": ranked[ranked["rank"] <= k],
+        "priorities": listed,
         "under_reporting": pd.concat(
             [under_reporting(fit, name) for name in reporters] or [pd.DataFrame(columns=["area_id", "type", "odds"])]
         ),
@@ -55,10 +66,13 @@ def write_outputs(
     }
     tables |= {"visit_effects": fit.visit_effects()} if len(fit.training.effects) else {}
     tables |= {"grades": fit.grades()} if "share" in fit.cells else {}
-    tables |= {"districts": fit.aggregate()} if DISTRICT in fit.training.areas else {}
+    tables |= {} if districts is None else {"districts": districts}
+    if "propensity_errors" in fit.cells:
+        groups = {"missing_reports": None} | ({} if districts is None else {"district_missing_reports": DISTRICT})
+        tables |= {key: pd.concat(missing_reports(fit, name, by) for name in reporters) for key, by in groups.items()}
     if fit.timeline is not None:
-        start, end = max(fit.training.calendar.start, fit.training.calendar.end - 365), fit.training.calendar.end
-        tables["change"] = fit.change(iso(start), iso(end)).assign(start=iso(start), end=iso(end))
+        start, end = last_year(fit)
+        tables["change"] = fit.change(start, end).assign(start=start, end=end)
     with staged(folder, outdated=OPTIONAL_FILES) as scratch:
         fit.save(scratch / "fit.nc")
         for name, table in tables.items():

@@ -39,6 +39,8 @@ class Truth:
         type the `score` in the inspector's units, at the window's end.
     reports
         `area_id`, `type` and `value`, the chance of a report in a week.
+    missing
+        `area_id`, `type` and `value`: how many more reports of a rated type there would be at the typical willingness.
     ratings_on
         Gives the `ratings` of any date in the window.
     improved, improved_on
@@ -48,6 +50,7 @@ class Truth:
     coefficients: pd.DataFrame
     ratings: pd.DataFrame
     reports: pd.DataFrame
+    missing: pd.DataFrame
     ratings_on: Callable[[Any], pd.DataFrame]
     improved: list[str]
     improved_on: str
@@ -123,13 +126,13 @@ def simulate_city(
         world = world._replace(
             moves=moving.moves(plan, design, _smooth_fields(graph.in_metres(areas), plan, later), later)
         )
-    reports, inspections, chance = _events(world, areas, plan, rng, other)
+    reports, inspections, chance, expected = _events(world, areas, plan, rng, other)
     logged = [name for name in plan.covariate_names if name in LOGGED]
     end = START + np.timedelta64(7 * plan.weeks, "D")
     city = build_city(
         areas, reports, inspections, plan.covariate_names, START, end, log=logged, name="Simulated city", **options
     )
-    return replace(city, simulated=True), _truth(city, world, chance, plan)
+    return replace(city, simulated=True), _truth(city, world, chance, expected, plan)
 
 
 def _smooth_fields(polygons: np.ndarray, plan: Scenario, rng: np.random.Generator) -> maps.Fields:
@@ -218,9 +221,9 @@ def _troubled(
 
 def _events(
     world: _World, areas: pd.DataFrame, plan: Scenario, rng: np.random.Generator, other: np.random.Generator
-) -> tuple[pd.DataFrame, pd.DataFrame | None, np.ndarray]:
-    """Return the reports, the inspections, and each (type, area)'s chance of a report in a week."""
-    reports, inspections, quiet = [], [], np.empty_like(world.area_logit)
+) -> tuple[pd.DataFrame, pd.DataFrame | None, np.ndarray, np.ndarray]:
+    """Return the reports, the inspections, and each (type, area)'s weekly chance of a report and its mean total."""
+    reports, inspections, (quiet, expected) = [], [], np.empty((2, *world.area_logit.shape))
     each, ids = plan.sites // max(plan.rated, 1), areas["area_id"].tolist()
     centres = shapely.get_coordinates(shapely.centroid(areas["geometry"].to_numpy()))
 
@@ -237,7 +240,7 @@ def _events(
         change = np.subtract(*(scoring.expected(world.latent[kind] + each, noise, plan) for each in (drift, 0)))
         chance = expit(world.area_logit[kind] + world.alpha[kind] * change + reporting)
         area, day = weekly(chance)
-        quiet[kind] = 1 - chance.mean(axis=0)
+        quiet[kind], expected[kind] = 1 - chance.mean(axis=0), plan.weeks * chance.mean(axis=0)
         address = np.full(len(day), -1)
         if kind == plan.types - 1 and plan.busy:  # Poisson reports with the same chance of at least one
             area = np.repeat(
@@ -270,6 +273,7 @@ def _events(
         by_level = world.alpha[kind] * scoring.expected(level + drift[:, area], plan.noise, plan)
         chance = expit(world.site_logit[kind, area] + by_level + reporting[:, area])
         quiet[kind] *= np.exp(np.bincount(area, np.log1p(-chance).mean(axis=0), plan.areas))
+        expected[kind] += np.bincount(area, plan.weeks * chance.mean(axis=0), plan.areas)
         site, day = weekly(chance)
         reports.append(
             pd.DataFrame({"day": day, "type": kind, "area": area[site], "site": kind * each + site}, dtype=np.int32)
@@ -301,7 +305,7 @@ def _events(
             date=(START + rows.pop("day").to_numpy().astype("timedelta64[D]")).astype("datetime64[s]"), **columns
         )
 
-    return named(reports), named(inspections) if inspections else None, 1 - quiet
+    return named(reports), named(inspections) if inspections else None, 1 - quiet, expected
 
 
 def _ratings_on(cells: pd.DataFrame, scale: pd.DataFrame, world: _World, plan: Scenario, date: Any) -> pd.DataFrame:
@@ -318,7 +322,7 @@ def _ratings_on(cells: pd.DataFrame, scale: pd.DataFrame, world: _World, plan: S
     )
 
 
-def _truth(city: City, world: _World, chance: np.ndarray, plan: Scenario) -> Truth:
+def _truth(city: City, world: _World, chance: np.ndarray, expected: np.ndarray, plan: Scenario) -> Truth:
     scale = city.rating_scale().reindex(plan.type_names)
     # One SD of each type's scores, in the simulation's own units. Unrated types take the rated ones' average.
     unit = scale[["sd"]].to_numpy() / scoring.units(plan)[1]
@@ -327,6 +331,8 @@ def _truth(city: City, world: _World, chance: np.ndarray, plan: Scenario) -> Tru
         {"area_id": np.tile(city.areas["area_id"], plan.types), "type": np.repeat(plan.type_names, plan.areas)}
     )
     ratings_on = partial(_ratings_on, cells, scale.assign(unit=typical), world, plan)
+    willing = world.site_logit - world.site_logit.mean(axis=1, keepdims=True)
+    missing = cells.assign(value=(expected * np.expm1(-willing)).ravel())[: plan.rated * plan.areas]
     improved = city.areas["area_id"][world.moves.improved != 0].tolist() if world.moves else []
     turn = iso(city.calendar.start + 7 * (world.moves.turn if world.moves else plan.weeks))
     by_type = np.hstack([world.alpha * unit, world.theta])[: plan.rated]
@@ -335,4 +341,6 @@ def _truth(city: City, world: _World, chance: np.ndarray, plan: Scenario) -> Tru
         [[*plan.type_names[: plan.rated], "pooled"], ["rating", *plan.covariate_names]], names=["type", "term"]
     )
     coefficients = pd.DataFrame({"value": np.append(by_type, pooled)}, index).reset_index()
-    return Truth(coefficients, ratings_on(city.end), cells.assign(value=chance.ravel()), ratings_on, improved, turn)
+    return Truth(
+        coefficients, ratings_on(city.end), cells.assign(value=chance.ravel()), missing, ratings_on, improved, turn
+    )
