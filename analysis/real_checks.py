@@ -61,12 +61,12 @@ def boston(data: Path) -> None:
 
 
 def chicago_nuts(data: Path) -> None:
-    """Two short chains on Chicago's first window."""
+    """Two chains on Chicago's first window, without drift."""
     city = ub.load_city(MODELS / "chicago.toml", data / "chicago").window("2011-10-01", "2013-04-01")
     began, fit, reference = (
         time.perf_counter(),
-        ub.run_svi(city),
-        ub.run_nuts(city, warmup=150, draws=350, max_tree_depth=7, target_accept=0.8),
+        ub.run_svi(city, epoch="none"),
+        ub.run_nuts(city, warmup=150, draws=350, max_tree_depth=7, target_accept=0.8, epoch="none"),
     )
     shift = ((fit.cells["rating"] - reference.cells["rating"]) / reference.cells["rating_sd"]) ** 2
     ratio = (fit.cells["rating_sd"] / reference.cells["rating_sd"]).median()

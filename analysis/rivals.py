@@ -20,10 +20,10 @@ SCENARIOS = {
 
 
 def correlations(city: ub.City, truth: object, gnn: bool) -> pd.DataFrame:
-    models = {"posterior": ub.run_svi(city), "kriging": ub.fit_baseline(city, "kriging")}
+    models = {"posterior": ub.run_svi(city, epoch="none"), "kriging": ub.fit_baseline(city, "kriging")}
     if gnn:
         models |= {
-            "posterior, half": ub.run_svi(city.subsample(0.5)),
+            "posterior, half": ub.run_svi(city.subsample(0.5), epoch="none"),
             "GNN": ub.fit_gnn(city),
             "GNN, area intercepts": ub.fit_gnn(city, area_intercepts=True),
             "GNN, reports only": ub.fit_gnn(city, variant="reports_only"),

@@ -88,7 +88,8 @@ def test_a_city_with_inspections(fit, halves):
                 (int(count), *rest) == (len(quiet), *quiet["name"][:3], f"{100 * quiet['odds'][:3].mean():.0f}")
             ),
             r"Those (\d+) areas made (\S+) reports of the inspected types\. At the city's typical "
-            r"willingness they would have made about (\S+) more \(probably (\S+) to (\S+)\)\.": lambda count, made, more, low, high: (
+            r"willingness they would have made about (\S+) more "
+            r"\(probably (\S+) to (\S+)\)\.": lambda count, made, more, low, high: (
                 (int(count), number(made), number(more))
                 == (len(lost), lost["reports"].sum(), round(lost["mean"].sum()))
                 and lost["lower"].sum() < number(low) < number(more) < number(high) < lost["upper"].sum()

@@ -52,7 +52,8 @@ def findings(fit: Fit, worst: dict[str, pd.DataFrame], comparison: pd.DataFrame 
         found = any(note.startswith("Gap found") for note in fit.training.audit.notes)
         sentences.append(
             f"Reports {'seem to be' if found else 'are'} missing for {max(share.mean(), 0.001):.1%} of the areas, "
-            "types and time. Those gaps count as unknown, and not as an absence of problems. They are listed under The data."
+            "types and time. Those gaps count as unknown, and not as an absence of problems. They are listed under "
+            "The data."
         )
     return sentences + ([] if comparison is None else list(_against_constant(comparison)))
 

@@ -12,7 +12,7 @@ function factsOf(area) {
     facts.push(["Inspections", count(layerOf("inspections")[area])]);
   }
   const missing = layerOf("missing")[area];
-  facts.push(["Reports", reportsText(area) + (missing > 0 && hasFeed(area) ? `, with a gap for ${percent(missing)} of the time` : "")]);
+  facts.push(["Reports", reportsText(area) + (missing > 0.005 && hasFeed(area) ? `, with a known or likely gap for ${percent(missing)} of the time` : "")]);
   if (!data.inspected && hasFeed(area)) facts.push(["Per 1,000 residents", oneDigit(perThousand(area))]);
   return facts;
 }

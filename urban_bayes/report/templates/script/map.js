@@ -38,8 +38,13 @@ function annotate() {
   });
   const labels = data.labels.flatMap(([name, x, y, width]) => {
     const half = 3.2 * name.length * unit;
-    const crowded = taken.some(([atX, atY, reach]) => Math.abs(atX - x) < reach + half + 4 * unit && Math.abs(atY - y) < 18 * unit);
-    if (crowded || half > 1.2 * width) return [];
+    // A name that is wider than its district only gives one's bearings, so few of those are shown.
+    const room = (half > 0.7 * width ? 40 : 14) * unit;
+    const near = ([atX, atY, reach], at) => {
+      const gap = at < markers.length ? 14 * unit : room;
+      return Math.abs(atX - x) < reach + half + gap / 3 && Math.abs(atY - y) < gap;
+    };
+    if (taken.some(near)) return [];
     taken.push([x, y, half]);
     return makeSvg("text", { transform: `translate(${x} ${y}) scale(${unit})` }, name);
   });

@@ -24,6 +24,6 @@ function paint() {
     meaning,
     clear && `Faint areas do not clearly ${doubt}.`,
     blank.includes(true) && "Grey areas have too few residents, or no data.",
-    hatched.length && "Hatched areas have a gap in their reports.",
+    hatched.length && "Hatched areas have a known or likely gap in their reports.",
   ].filter(Boolean).join(" ");
 }
