@@ -64,8 +64,9 @@ class RoughFit:
         self.sites = counts.sites.assign(kind=np.searchsorted(layout.rated_at, counts.sites["type"]))
         site = counts.visits["site"].to_numpy()
         self.visits = counts.visits.assign(**{name: self.sites[name].to_numpy()[site] for name in ("kind", "area")})
-        period = counts.spells["period"].to_numpy()[counts.visits["spell"]]
-        self.visits["epoch"] = 0 if counts.history is None else counts.history.epoch_of(period)
+        self.visits["epoch"] = 0
+        if counts.history is not None:
+            self.visits["epoch"] = counts.history.epoch_of(counts.spells["period"].to_numpy()[counts.visits["spell"]])
 
     @cached_property
     def adjusted(self) -> Adjusted:
