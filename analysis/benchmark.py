@@ -82,7 +82,7 @@ if __name__ == "__main__":
                     )
             elif part == "shortcuts":
                 measure("-c", PAPER_CITY, city := Path(scratch, "city.nc"))
-                for name in ("nothing", "options", "products", "reports", "cholesky"):
+                for name in ("nothing", "options", "basis", "reports", "cholesky"):
                     measure(HERE / "benchmarks/shortcuts.py", city, name, quiet=False)
             elif part == "nuts" and not args.chicago:
                 print("nuts: skipped, since it needs --chicago")

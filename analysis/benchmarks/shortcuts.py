@@ -9,7 +9,7 @@ import jax
 import urban_bayes as ub
 from urban_bayes.inference import device
 from urban_bayes.inference.svi import Approximation
-from urban_bayes.model import basis, distributions, fields
+from urban_bayes.model import basis, distributions
 from urban_bayes.model.guide import linalg
 from urban_bayes.model.urban import compose
 from urban_bayes.posterior.fitting import fitting_on, prepare
@@ -18,7 +18,7 @@ from urban_bayes.settings import ModelSettings
 WITHOUT = {
     "nothing": [],
     "options": [],
-    "products": [fields.product, basis.to_areas, basis.to_weights],
+    "basis": [basis.to_areas, basis.to_weights],
     "reports": [distributions.bernoulli_rows, distributions.log_rising, distributions._beta_ratio],
     "cholesky": [linalg.inverse_root],
 }

@@ -49,14 +49,3 @@ def standard_normal(name: str, shape: tuple[int, ...]) -> Array:
 def centred(fields: Array) -> Array:
     """Take each field's mean over the areas away."""
     return fields - fields.mean(axis=-1, keepdims=True)
-
-
-@jax.custom_vjp
-def product(small: Array, wide: Array) -> Array:
-    """Return small @ wide, with a gradient that never transposes anything as large as the result."""
-    return small @ wide
-
-
-product.defvjp(
-    lambda small, wide: (small @ wide, (small, wide)), lambda saved, change: (change @ saved[1].T, saved[0].T @ change)
-)

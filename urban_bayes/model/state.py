@@ -12,7 +12,7 @@ from urban_bayes.model.arrays import AnyArray, pytree, static
 from urban_bayes.model.basis import Basis, to_areas
 from urban_bayes.model.distributions import beta_logit, concentrations
 from urban_bayes.model.families.base import Moments
-from urban_bayes.model.fields import Field, centred, product
+from urban_bayes.model.fields import Field, centred
 from urban_bayes.settings import ModelSettings
 
 Values = dict[str, Array]
@@ -228,7 +228,7 @@ class State:
         """Return some types' area logits from what has been drawn so far: effects x features + slope x own + habit."""
         own = self.rating - self.explained_rating if self.sizes.rated else self.rating
         effects = jnp.concatenate([self.report_effects, self.own_slopes()], axis=1)[rows]
-        logit = product(effects, jnp.concatenate([self.features, own])) + to_areas(self.basis, self.habit_weights[rows])
+        logit = effects @ jnp.concatenate([self.features, own]) + to_areas(self.basis, self.habit_weights[rows])
         return logit + jnp.broadcast_to(self.report_offset, (self.sizes.types, self.sizes.areas))[rows]
 
     @cached_property
