@@ -16,7 +16,8 @@ from numpyro.infer.util import log_density
 
 import urban_bayes as ub
 
-DATA = ("scores", "inspected", "site_reports", "area_reports", "period_reports", "epoch_reports")
+EPOCHS = ["none", pytest.param("auto", marks=pytest.mark.slow)]
+DATA = ("scores", "inspected", "site_reports", "area_reports")
 
 
 @pytest.fixture(scope="module")
@@ -24,9 +25,10 @@ def small():
     return ub.simulate_city(3, areas=40, types=3, rated=2, covariates=2, sites=800, weeks=40)
 
 
-def test_it_can_be_sampled_and_conditioned(small):
+@pytest.mark.parametrize("epoch", EPOCHS)
+def test_it_can_be_sampled_and_conditioned(small, epoch):
     city, key = small[0], jax.random.key(0)
-    model = handlers.condition(ub.numpyro_model(city, observed=False), {"pooled_alpha": -2.0})
+    model = handlers.condition(ub.numpyro_model(city, observed=False, epoch=epoch), {"pooled_alpha": -2.0})
     drawn = jax.jit(Predictive(model, num_samples=40))(key)
     assert [drawn[name].shape[1:] for name in ("alpha", "theta", "rating", "scores")] == [
         (2,),
@@ -37,12 +39,14 @@ def test_it_can_be_sampled_and_conditioned(small):
     assert all(np.isfinite(each).all() for each in drawn.values())
     assert drawn["alpha"].mean() == pytest.approx(-2, abs=0.15)
     assert set(DATA) <= set(drawn)
-    np.testing.assert_array_equal(drawn["epoch_reports"].sum(axis=-1), drawn["area_reports"])
-    assert drawn["rating_drift"].shape[1:] == (9, 2, 40)
+    if epoch == "auto":
+        np.testing.assert_array_equal(drawn["epoch_reports"].sum(axis=-1), drawn["area_reports"])
+        assert drawn["rating_drift"].shape[1:] == (9, 2, 40)
 
 
-def test_conditioning_on_the_citys_data_gives_the_observed_model(small):
-    observed, unobserved = (ub.numpyro_model(small[0], observed=each) for each in (True, False))
+@pytest.mark.parametrize("epoch", EPOCHS)
+def test_conditioning_on_the_citys_data_gives_the_observed_model(small, epoch):
+    observed, unobserved = (ub.numpyro_model(small[0], observed=each, epoch=epoch) for each in (True, False))
 
     @jax.jit
     def both():

@@ -156,7 +156,8 @@ class Allocation(dist.Distribution):
         super().__init__(batch_shape=weights.shape[:-1], event_shape=weights.shape[-1:], validate_args=False)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
-        return jax.random.multinomial(key, self.total, self.shares, shape=self.shape(sample_shape))
+        # Not its `shape` argument, whose meaning differs between versions of JAX.
+        return jax.random.multinomial(key, self.total, jnp.broadcast_to(self.shares, self.shape(sample_shape)))
 
     def log_prob(self, value: Any, intermediates: Any = None) -> Array:
         value = jnp.asarray(value, float)
