@@ -41,9 +41,9 @@ def test_fit_on_a_saved_city(run, simulated, fit):
     simulated[0].save("city.nc")
     assert run("fit", "city.nc", "--end", "2023-02-13")[0] == 0
     pd.testing.assert_frame_equal(ub.load_fit("results/fit.nc").ratings(), fit.ratings())
-    assert run("fit", "city.nc", "--end", "2023-02-20", "--from", "results")[0] == 0
+    assert run("fit", "city.nc", "--end", "2023-02-06", "--from", "results")[0] == 0
     assert ub.load_fit("results/fit.nc").history["step"].iloc[-1] < fit.history["step"].iloc[-1] / 3
-    assert set(pd.read_csv("results/change.csv")["end"]) == {"2023-02-20"}
+    assert set(pd.read_csv("results/change.csv")["end"]) == {"2023-02-06"}
     code, printed = run("fit", "city.nc", "--end", "2023-02-13", "--max-steps", 50, "--out", "early")
     assert (code, "did not converge" in printed) == (3, True)
 

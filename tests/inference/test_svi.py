@@ -36,6 +36,7 @@ def test_the_same_seed_gives_the_same_fit_and_nothing_is_traced_again(fit, halve
     assert not traced
 
 
+@pytest.mark.slow
 def test_one_type_without_covariates_or_sites_fits_and_traces_its_step_once(monkeypatch):
     traced, model = [], program.guided_run
     monkeypatch.setattr(program, "guided_run", lambda *args, **keys: traced.append(1) or model(*args, **keys))

@@ -100,6 +100,7 @@ def test_reports_at_sites(drawn, tiny):
     assert logs["site_reports"] == pytest.approx(total, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_merging_alike_visits_changes_nothing():
     city = ub.simulate_city(
         1, areas=12, types=1, rated=1, sites=300, weeks=300, grades=True, inspectors=0.3, covariates=0

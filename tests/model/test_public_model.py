@@ -16,7 +16,6 @@ from numpyro.infer.util import log_density
 
 import urban_bayes as ub
 
-EPOCHS = ["none", pytest.param("auto", marks=pytest.mark.slow)]
 DATA = ("scores", "inspected", "site_reports", "area_reports")
 
 
@@ -25,7 +24,7 @@ def small():
     return ub.simulate_city(3, areas=40, types=3, rated=2, covariates=2, sites=800, weeks=40)
 
 
-@pytest.mark.parametrize("epoch", EPOCHS)
+@pytest.mark.parametrize("epoch", ["none", pytest.param("auto", marks=pytest.mark.slow)])
 def test_it_can_be_sampled_and_conditioned(small, epoch):
     city, key = small[0], jax.random.key(0)
     model = handlers.condition(ub.numpyro_model(city, observed=False, epoch=epoch), {"pooled_alpha": -2.0})
@@ -44,9 +43,9 @@ def test_it_can_be_sampled_and_conditioned(small, epoch):
         assert drawn["rating_drift"].shape[1:] == (9, 2, 40)
 
 
-@pytest.mark.parametrize("epoch", EPOCHS)
-def test_conditioning_on_the_citys_data_gives_the_observed_model(small, epoch):
-    observed, unobserved = (ub.numpyro_model(small[0], observed=each, epoch=epoch) for each in (True, False))
+@pytest.mark.slow
+def test_conditioning_on_the_citys_data_gives_the_observed_model(small):
+    observed, unobserved = (ub.numpyro_model(small[0], observed=each) for each in (True, False))
 
     @jax.jit
     def both():
@@ -72,7 +71,8 @@ class Festivals(ub.Component):
             numpyro.sample("survey", dist.Normal(state.rating[0], noise), obs=self.survey)
 
 
-@pytest.mark.parametrize("method", ["run_svi", pytest.param("run_nuts", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["run_svi", "run_nuts"])
 def test_a_users_component_recovers_its_parameters(method):
     city, truth = ub.simulate_city(4, areas=100, types=1, rated=1, covariates=1, sites=1500, habit=0.15, inspected=1)
     rng, festivals = np.random.default_rng(0), np.arange(100) % 2

@@ -70,6 +70,7 @@ def test_a_long_spans_chance_is_the_mean_of_its_weeks(moving):
     np.testing.assert_allclose(nearly_all, fit.reports().groupby("type")["mean"].mean(), rtol=0.03)
 
 
+@pytest.mark.slow
 def test_an_effect_needs_data_before_the_date(moving):
     train, turn = moving[0], "2022-07-25"
     rodent, rows = train.types.index("Rodent"), train.inspections
@@ -120,6 +121,7 @@ def test_trajectories_hold_the_inspections_and_a_saved_fit_answers_alike(moving,
         figure.savefig(tmp_path / "plot.png")
 
 
+@pytest.mark.slow
 def test_an_update_agrees_with_a_fresh_fit(moving):
     train, *_, fresh = moving
     update = ub.run_svi(train, start_from=ub.run_svi(train.window(end="2023-01-23")))
