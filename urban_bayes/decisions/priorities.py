@@ -200,9 +200,10 @@ def shortlist(
     """List the k areas that are most probably among the worst k, and compare with going by report counts."""
     k, training, fit = checked_k(fit, k), fit.training, fit.at(at)
     half_width(prob)
-    drawn = _draws(fit, type, draws, seed, _places(fit))
+    places = _places(fit)
+    drawn = _draws(fit, type, draws, seed, places)
     ranks = _ranks(drawn)
-    table = _ranked(fit, type, drawn, ranks, k, prob, _places(fit)).reset_index(drop=True)
+    table = _ranked(fit, type, drawn, ranks, k, prob, places).reset_index(drop=True)
     areas = training.areas[training.inhabited]
     rows = table.set_index("area_id").loc[areas["area_id"]].reset_index()
     reports, listed = rows["reports"].to_numpy(), (rows["rank"] <= k).to_numpy()

@@ -50,7 +50,8 @@ def write_outputs(
     ranked, ratings = all_priorities(fit, k), fit.ratings()
     listed, districts = ranked[ranked["rank"] <= k], fit.aggregate() if DISTRICT in fit.training.areas else None
     if fit.training.rated.any():
-        ratings, listed = (with_scores(fit, each, fit.ratings(units="inspector")) for each in (ratings, listed))
+        scores = fit.ratings(units="inspector")
+        ratings, listed = (with_scores(fit, each, scores) for each in (ratings, listed))
         districts = None if districts is None else with_scores(fit, districts, fit.aggregate(units="inspector"))
     reporters = fit.cells["reporter"].to_numpy().tolist() if "propensity" in fit.cells else []
     tables = {
